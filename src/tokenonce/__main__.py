@@ -1,0 +1,15 @@
+"""`python -m tokenonce STAGE TASK.json` runs a job. Anything else is the command line."""
+
+import sys
+from pathlib import Path
+
+from tokenonce.stages import STAGES
+
+if __name__ == "__main__":
+    if len(sys.argv) == 3 and sys.argv[1] in STAGES:
+        from tokenonce.task import run_stage
+
+        sys.exit(run_stage(sys.argv[1], Path(sys.argv[2])))
+    from tokenonce.cli import main
+
+    sys.exit(main())

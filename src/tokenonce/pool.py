@@ -1,0 +1,20 @@
+"""Spreading a job's items over the cores that Slurm gave it."""
+
+import multiprocessing
+from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
+
+from tokenonce.keys import Json
+
+_inherited: list[Callable[[Json], None]] = []  # forked workers find the function here, so it is never pickled
+
+
+def run_in_processes(function: Callable[[Json], None], items: list[Json], workers: int) -> None:
+    _inherited[:] = [function]
+    with ProcessPoolExecutor(workers, multiprocessing.get_context("fork")) as pool:
+        for _ in pool.map(_call, items):
+            pass
+
+
+def _call(item: Json) -> None:
+    _inherited[0](item)

@@ -1,0 +1,44 @@
+"""The config file as a whole, and the names by which its sections refer to each other."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+
+from tokenonce.errors import suggest
+from tokenonce.spec.base import Invalid, Section, setting
+from tokenonce.spec.dataset import Dataset
+from tokenonce.spec.run import Run
+from tokenonce.spec.source import Source
+from tokenonce.spec.tokenizer import Tokenizer
+from tokenonce.spec.units import FilePath, Named, Size
+
+
+@dataclass(frozen=True, kw_only=True)
+class Config(Section):
+    """The config file. Every section is optional."""
+
+    store: FilePath = setting("Where all work is kept. Projects and people may share it.", "store")
+    results: FilePath = setting("Where results appear.", "results")
+    cluster: FilePath = setting("The name of a file in `config/clusters/`, or the path of such a file.", "default")
+    shard_size: Size = setting("The mean size of a piece of raw text.", 256 * 10**6)
+    sources: Named[Source] = setting("Corpora, by name.", {})
+    tokenizers: Named[Tokenizer] = setting("Tokenizers, by name.", {})
+    datasets: Named[Dataset] = setting("Datasets, by name.", {})
+    runs: Named[Run] = setting("Runs, by name.", {})
+
+    def __post_init__(self) -> None:
+        if self.shard_size < 100:
+            raise Invalid("needs a unit, as in 256MB", "shard_size")
+        for name, tokenizer in self.tokenizers.items():
+            if tokenizer.train:
+                _refer(tokenizer.train.sources, self.sources, "source", "tokenizers", name, "train", "sources")
+        for name, dataset in self.datasets.items():
+            _refer(dataset.sources, self.sources, "source", "datasets", name, "sources")
+            _refer([dataset.tokenizer], self.tokenizers, "tokenizer", "datasets", name, "tokenizer")
+        for name, run in self.runs.items():
+            _refer([run.dataset], self.datasets, "dataset", "runs", name, "dataset")
+
+
+def _refer(names: Iterable[str | None], known: Mapping[str, object], kind: str, *at: str) -> None:
+    for name in names:
+        if name is not None and name not in known:
+            raise Invalid(f"there is no {kind} '{name}'; {suggest(name, known)}", *at)

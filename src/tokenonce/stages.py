@@ -1,0 +1,24 @@
+"""Every rule that does work, in the order of the pipeline: the module that does it, and where it runs."""
+
+from typing import Literal, NamedTuple
+
+Place = Literal["download", "cpu", "gpu", "local"]
+
+
+class Stage(NamedTuple):
+    module: str  # has `run(task, item)`
+    place: Place
+
+
+STAGES = {
+    "download": Stage("tokenonce.download.job", "download"),
+    "cut": Stage("tokenonce.clean.cut", "cpu"),
+    "clean": Stage("tokenonce.clean.job", "cpu"),
+    "train_tokenizer": Stage("tokenonce.pretokenize.train_tokenizer", "cpu"),
+    "pretokenize": Stage("tokenonce.pretokenize.job", "cpu"),
+    "assemble": Stage("tokenonce.assemble.job", "cpu"),
+    "gate": Stage("tokenonce.gate.job", "cpu"),
+    "train": Stage("tokenonce.train.job", "gpu"),
+    "evaluate": Stage("tokenonce.evaluate.job", "gpu"),
+    "publish": Stage("tokenonce.publish.job", "local"),
+}
