@@ -1,0 +1,1 @@
+"""Cutting raw files into pieces, and cleaning the pieces."""
