@@ -1,0 +1,109 @@
+"""Fields of records, and templates over them. Both see only mappings and lists, never an object's attributes."""
+
+import math
+from collections.abc import Iterable
+from functools import lru_cache
+from string import Formatter
+from typing import Any
+
+from tokenonce.errors import UserError, some
+
+Record = dict[str, Any]
+Template = tuple[tuple[str, str | None, str], ...]  # literal text, then a field and the template for each of its items
+
+
+class BadRecord(UserError):
+    """A record lacks what was asked of it. The caller knows its file and line, and puts them in front."""
+
+    def __init__(self, problem: str, reason: str = "bad record") -> None:
+        super().__init__(problem)
+        self.reason = reason
+
+
+def look_up(record: Any, field: str) -> Any:
+    """The value at a dotted path. In a list, a number picks an item, and a name picks that field of every item."""
+    if isinstance(record, dict) and field in record:
+        return record[field]
+    if record is None or not field:
+        return record
+    first, _, rest = field.partition(".")
+    if isinstance(record, list):
+        if not first.removeprefix("-").isdecimal():
+            return [look_up(item, field) for item in record]
+        if not -len(record) <= int(first) < len(record):
+            raise BadRecord(f"a list of {len(record)} has no item {first}. Items count from 0.", "missing field")
+        return look_up(record[int(first)], rest)
+    if not isinstance(record, dict):
+        raise BadRecord(f"there is no field '{field}' in the value {record!r:.60}.", "missing field")
+    for name, remainder in ((field, ""), (first, rest)):
+        found = [name] if name in record else spelt_like(name, record)
+        if len(found) > 1:
+            raise BadRecord(f"'{name}' could mean {' or '.join(map(repr, found))}. Name one exactly.", "missing field")
+        if found:
+            return look_up(record[found[0]], remainder)
+    raise BadRecord(no_such_field(field, record), "missing field")
+
+
+def spelt_like(field: str, names: Iterable[str]) -> list[str]:
+    """The names that differ from `field` at most in case and surrounding spaces, as a header `Text` does."""
+    wanted = field.strip().casefold()
+    return [name for name in names if name.strip().casefold() == wanted]
+
+
+def no_such_field(field: str, names: Iterable[str]) -> str:
+    return f"there is no field '{field}'. The fields are: {_listed(names)}."
+
+
+def as_text(value: Any) -> str:
+    """A value as it stands in a document. Null is empty, and a list gives a line for each item."""
+    if isinstance(value, str):
+        return value
+    if is_null(value):
+        return ""
+    if isinstance(value, bool):
+        return str(value).lower()
+    if isinstance(value, list):
+        return "\n".join(map(as_text, value))
+    if isinstance(value, dict):
+        raise BadRecord(f"the field holds more fields, not text. Add one after a dot: {_listed(value)}.", "not text")
+    return value.decode(errors="surrogateescape") if isinstance(value, bytes) else str(value)
+
+
+def is_null(value: Any) -> bool:
+    return value is None or (isinstance(value, float) and math.isnan(value))  # NaN is pandas' missing value
+
+
+def render(template: str, record: Any) -> str:
+    """Fill in each `{field}`. `{turns:{who}: {text}}` gives a line for each item of the list `turns`."""
+    parts = []
+    for literal, field, each in parse_template(template):
+        parts.append(literal)
+        if field is None:
+            continue
+        value = look_up(record, field)
+        if each and value is not None:
+            if not isinstance(value, list):
+                raise BadRecord(f"'{field}' is no list, so the template cannot repeat '{each}' for it.", "not a list")
+            value = [render(each, item) for item in value]
+        parts.append(as_text(value))
+    return "".join(parts)
+
+
+@lru_cache(maxsize=256)
+def parse_template(template: str) -> Template:
+    """Raises ValueError for a malformed template."""
+    parts = []
+    for literal, field, each, conversion in Formatter().parse(template):
+        if conversion or (each and not template_fields(each)):
+            raise ValueError(f"in {{{field}…}}, only a colon and a template for each item may follow the name")
+        parts.append((literal, field and field.replace("[", ".").replace("]", ""), each or ""))
+    return tuple(parts)
+
+
+def template_fields(template: str) -> list[str]:
+    """The fields that a template takes from the record itself. Raises ValueError for a malformed template."""
+    return [field for _, field, _ in parse_template(template) if field is not None]
+
+
+def _listed(names: Iterable[str]) -> str:
+    return some((f"{name!r:.40}" for name in names), 30) or "none"

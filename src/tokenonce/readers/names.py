@@ -1,0 +1,37 @@
+"""What the readers take from a file's name."""
+
+import re
+from pathlib import PurePosixPath
+
+_FORMATS = {
+    **dict.fromkeys([".json", ".jsonl", ".ndjson", ".jsonlines"], "json"),
+    **dict.fromkeys([".tsv", ".tab"], "tsv"),
+    **dict.fromkeys([".parquet", ".pq"], "parquet"),
+    **dict.fromkeys([".arrow", ".feather"], "arrow"),
+    ".csv": "csv",
+    ".wet": "wet",
+    ".zip": "zip",
+}
+_COMPRESSED = re.compile(r"(\.(gz|gzip|zst|zstd|xz|bz2))+$")
+_BOOKKEEPING = re.compile(
+    r"""
+      state\.json | dataset_(info|infos|dict)\.json | cache-[0-9a-f]{16}.*\.arrow  # the datasets library
+    | _SUCCESS | _(common_)?metadata                                              # Spark and Dask
+    | (?i: thumbs\.db | desktop\.ini ) | ~\$.*                                    # Windows and Office
+    """,
+    re.VERBOSE,
+)
+
+
+def format_hint(name: str) -> str:
+    """The format that a name promises, or "". Compression is told from a file's first bytes, never from its name."""
+    if re.match(r"https?://", name, re.IGNORECASE):
+        name = re.split(r"[?#]", name)[0]
+    return _FORMATS.get(PurePosixPath(_COMPRESSED.sub("", name.lower())).suffix, "")
+
+
+def is_corpus_file(relative_name: str) -> bool:
+    """Whether a file found under a folder or in an archive is data, rather than some tool's bookkeeping."""
+    path = PurePosixPath(relative_name)
+    hidden = any(part == "__MACOSX" or (part.startswith(".") and part != "..") for part in path.parts)
+    return not hidden and not _BOOKKEEPING.fullmatch(path.name)

@@ -1,0 +1,60 @@
+"""The settings of a source or a task that turn a file's bytes into documents."""
+
+import codecs
+from dataclasses import dataclass
+from typing import Annotated, Any, Literal
+
+from tokenonce.spec.base import Invalid, Parse, Section, setting
+from tokenonce.spec.units import Several
+
+
+def _parse_encoding(value: Any) -> str:
+    """Python's own name for an encoding, so that two spellings share a key."""
+    try:
+        b"text".decode(str(value), "ignore")  # refuses codecs such as base64, which `lookup` accepts
+        return codecs.lookup(str(value)).name.removesuffix("-sig")
+    except (LookupError, ValueError):
+        raise ValueError(f"should be an encoding such as utf-8, cp1252 or latin-1, not {value!r}") from None
+
+
+def _parse_delimiter(value: Any) -> str:
+    delimiter = "\t" if value in ("tab", r"\t") else str(value)
+    if len(delimiter) != 1 or delimiter in '"\r\n':
+        raise ValueError(f"should be one character such as ';', or tab, not {value!r}")
+    return delimiter
+
+
+Encoding = Annotated[str, Parse(_parse_encoding, "text")]
+Delimiter = Annotated[str, Parse(_parse_delimiter, "text")]
+Value = Annotated[str, Parse(lambda value: str(value).lower() if isinstance(value, bool) else value, "text")]
+
+
+@dataclass(frozen=True, kw_only=True)
+class SplitBy(Section):
+    """Where documents end in plain text. Write `file`, `paragraph`, `line` or `{separator: "…"}`."""
+
+    unit: Literal["file", "paragraph", "line"] = setting("What one document is. Blank lines part paragraphs.", "file")
+    separator: str | None = setting("The text between documents.", None)
+
+    @classmethod
+    def expand(cls, value: Any) -> Any:
+        return {"unit": value} if isinstance(value, str) else value
+
+    def __post_init__(self) -> None:
+        if self.separator == "" or (self.separator and self.unit != "file"):
+            raise Invalid("should be some text, and stand alone", "separator")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Reading(Section):
+    """The settings that turn a file's bytes into documents."""
+
+    format: Literal["jsonl", "json", "text"] | None = setting(
+        "The files' format, where neither their names nor their first bytes tell.", None
+    )
+    text_field: str = setting("The field that holds a record's text. Dots lead into nested fields.", "text")
+    template: str | None = setting("Makes the text from several fields, as in `{title}: {body}`.", None)
+    where: dict[str, Several[Value]] = setting("Keeps the records whose field has this value, or one of a list.", {})
+    split_by: SplitBy = setting("Where documents end in plain text.", SplitBy())
+    encoding: Encoding = setting("The encoding of text files that start with no byte-order mark.", "utf-8")
+    on_error: Literal["fail", "skip"] = setting("Whether a bad record stops the work, or is counted and left.", "fail")
