@@ -1,0 +1,1 @@
+"""Cleaned text into token shards, and training a tokenizer on it."""

@@ -1,0 +1,1 @@
+"""Tokenizers: taking one into the store, and turning text into its ids."""

@@ -1,0 +1,103 @@
+"""The fast engine, gigatoken, for the tokenizers that `allowed.py` lets through and the texts that it is sure of."""
+
+import unicodedata
+
+import gigatoken
+import numpy as np
+import orjson
+from tokenizers import Regex, normalizers, pre_tokenizers
+
+from tokenonce.keys import Json
+from tokenonce.tokenizer.allowed import DIGITS, normalizer_steps, pre_tokenizer_steps
+
+# A batch is encoded as one text, with this between documents as an added token: a call for each costs 7 microseconds.
+# It is never assigned, so a document that holds it is left to the reference.
+_SEPARATOR = "\U0010ffff"
+RELOAD_BYTES = 128 << 20  # the engine remembers every distinct word until it is loaded again
+_ASCII = bytes(range(128))
+_UNSEEN, _SURE, _DOUBTFUL = range(3)
+
+
+class Fast:
+    def __init__(self, definition: Json) -> None:
+        """Raises ValueError or RuntimeError for a definition that gigatoken does not load."""
+        steps = pre_tokenizer_steps(definition)
+        self._needs_nfc = bool(normalizer_steps(definition))
+        self._splits_digits = steps[0] == DIGITS
+        vocabulary = dict(definition["model"]["vocab"])
+        added = {token["content"]: token["id"] for token in definition["added_tokens"] if not token["special"]}
+        free = max([*vocabulary.values(), *(token["id"] for token in definition["added_tokens"])]) + 1
+
+        # The reference drops the bytes that a vocabulary lacks, or calls them unknown; gigatoken wants them all.
+        lacking = sorted(set(pre_tokenizers.ByteLevel.alphabet()) - vocabulary.keys())
+        vocabulary |= {letter: free + number for number, letter in enumerate(lacking)}
+        self._first_lacking, self._separator = free, free + len(lacking)
+        if self._splits_digits:  # an added token cuts the text just as that step does
+            if any(map(str.isdigit, "".join(added))):
+                raise ValueError("it splits digits, and an added token holds one")
+            added |= {digit: vocabulary[digit] for digit in "0123456789"}
+        added[_SEPARATOR] = self._separator
+
+        flags = dict.fromkeys(("single_word", "lstrip", "rstrip", "normalized", "special"), False)
+        self._definition = orjson.dumps(
+            {
+                "added_tokens": [{"id": number, "content": content, **flags} for content, number in added.items()],
+                "pre_tokenizer": steps[-1] if self._splits_digits else definition["pre_tokenizer"],
+                "model": definition["model"] | {"vocab": vocabulary},
+            }
+        )
+        self._code_points = np.zeros(0x110000, np.uint8)
+        self._load()
+
+    def _load(self) -> None:
+        self._engine = gigatoken.Tokenizer.from_json(self._definition)
+        self._bytes_read = 0
+
+    def encode(self, texts: list[bytes]) -> tuple[np.ndarray, np.ndarray, set[int]]:
+        """The texts' ids, each text's followed by one spare place; where those places are; and which texts' ids are
+        not to be trusted."""
+        if self._bytes_read > RELOAD_BYTES:
+            del self._engine
+            self._load()
+        doubtful = self._doubtful(texts)
+        sure = [b"" if number in doubtful else text for number, text in enumerate(texts)] if doubtful else texts
+        joined = _SEPARATOR.encode().join([*sure, b""])
+        self._bytes_read += len(joined)
+        ids = self._engine.encode(joined)
+        marks = np.flatnonzero(ids >= self._first_lacking)
+        is_end = ids[marks] == self._separator
+        ends = marks[is_end]
+        return ids, ends, doubtful | set(np.searchsorted(ends, marks[~is_end]).tolist())
+
+    def _doubtful(self, texts: list[bytes]) -> set[int]:
+        wide = {number: text for number, text in enumerate(texts) if not text.isascii()}
+        doubtful = set()
+        if self._any_doubtful(b"".join(wide.values())):
+            doubtful = self._search(list(wide), texts)
+        if self._needs_nfc:  # the engines' normalizers differ in age, but none changes a text that is NFC already
+            doubtful |= {number for number, text in wide.items() if not unicodedata.is_normalized("NFC", text.decode())}
+        return doubtful
+
+    def _search(self, numbers: list[int], texts: list[bytes]) -> set[int]:
+        """Those of some texts that hold a doubtful code point, which one is known to do."""
+        if len(numbers) == 1:
+            return set(numbers)
+        halves = numbers[: len(numbers) // 2], numbers[len(numbers) // 2 :]
+        guilty = (half for half in halves if self._any_doubtful(b"".join([texts[number] for number in half])))
+        return {number for half in guilty for number in self._search(half, texts)}
+
+    def _any_doubtful(self, text: bytes) -> bool:
+        points = np.frombuffer(text.translate(None, _ASCII).decode().encode("utf-32-le"), "<u4")
+        states = self._code_points.take(points)
+        if not states.all():
+            self._judge("".join(map(chr, set(points[states == _UNSEEN].tolist()))))
+            states = self._code_points.take(points)
+        return bool((states == _DOUBTFUL).any())
+
+    def _judge(self, characters: str) -> None:
+        """The engines class a code point differently when it is newer than the Unicode tables of one of them."""
+        known = set(normalizers.Replace(Regex(r"\p{Cn}"), "").normalize_str(characters))
+        unsure = ("Cn", "Nd", "Nl", "No") if self._splits_digits else ("Cn",)
+        for character in characters:
+            sure = character in known and unicodedata.category(character) not in unsure
+            self._code_points[ord(character)] = _SURE if sure else _DOUBTFUL
