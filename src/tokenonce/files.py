@@ -55,3 +55,8 @@ def remove(path: Path) -> None:
         shutil.rmtree(path)
     else:
         path.unlink(missing_ok=True)
+
+
+def view_stamp(path: Path) -> Path:
+    """The file that holds the key of what `path`, under the results, was written from."""
+    return path.with_name(f".{path.name}.key")

@@ -20,7 +20,10 @@ else:
 
 END = b"\xff"
 BATCH_BYTES = 2 << 20
-_COMPRESSION = {zstd.CompressionParameter.compression_level: 1, zstd.CompressionParameter.checksum_flag: 1}
+_COMPRESSION: dict[int, int] = {
+    zstd.CompressionParameter.compression_level: 1,
+    zstd.CompressionParameter.checksum_flag: 1,
+}
 
 
 def write_piece(store: Store, batches: Iterable[list[bytes]]) -> Json:

@@ -20,5 +20,6 @@ STAGES = {
     "gate": Stage("tokenonce.gate.job", "cpu"),
     "train": Stage("tokenonce.train.job", "gpu"),
     "evaluate": Stage("tokenonce.evaluate.job", "gpu"),
+    "show": Stage("tokenonce.publish.job", "local"),
     "publish": Stage("tokenonce.publish.job", "local"),
 }

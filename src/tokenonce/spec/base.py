@@ -11,6 +11,7 @@ from tokenonce.errors import suggest
 from tokenonce.keys import Json
 
 S = TypeVar("S", bound="Section")
+_hints: Callable[[type], dict[str, Any]] = cache(get_type_hints)
 
 
 def setting(doc: str, default: Any = MISSING) -> Any:
@@ -109,11 +110,6 @@ def _choose(given: Any, choices: tuple[str, ...], name: str) -> str:
     if str(given).lower() not in choices:
         raise Invalid(f"unknown value '{given}'; {suggest(str(given), choices)}", name)
     return str(given).lower()
-
-
-@cache
-def _hints(section: type) -> dict[str, Any]:
-    return get_type_hints(section)
 
 
 def _restore(kind: Any, value: Any) -> Any:

@@ -33,6 +33,7 @@ class Config(Section):
                 _refer(tokenizer.train.sources, self.sources, "source", "tokenizers", name, "train", "sources")
         for name, dataset in self.datasets.items():
             _refer(dataset.sources, self.sources, "source", "datasets", name, "sources")
+            _refer(dataset.validation.sources, self.sources, "source", "datasets", name, "validation", "sources")
             _refer([dataset.tokenizer], self.tokenizers, "tokenizer", "datasets", name, "tokenizer")
         for name, run in self.runs.items():
             _refer([run.dataset], self.datasets, "dataset", "runs", name, "dataset")

@@ -1,0 +1,1 @@
+"""The `assemble` stage: a dataset as a selection of documents over shards. No token is copied."""

@@ -1,0 +1,78 @@
+"""The `cut` job: one pass over a raw file, which leaves pieces of text whose boundaries follow their content.
+
+Cutting comes before cleaning so that one huge file does not make the slow stages serial.
+"""
+
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import nullcontext
+from itertools import chain
+
+from tokenonce.clean.boundaries import Boundaries
+from tokenonce.keys import Json, make_key
+from tokenonce.origins import Origins
+from tokenonce.pieces import BATCH_BYTES, write_piece
+from tokenonce.readers import read_documents
+from tokenonce.spec.source import Reading
+from tokenonce.stamps import reading
+from tokenonce.task import Task
+
+EXAMPLES = 5  # of each reason for skipping a record
+
+
+def run(task: Task, item: Json) -> None:
+    with nullcontext(item["sha256"]) if "sha256" in item else reading(task.ledger, item["path"]) as sha256:
+        key = make_key("cut", sha256, item["recipe"])
+        made = _cut(task, item) if task.force or not task.store.finished("cut", key) else None
+        if made is None:
+            return
+    # Only now is it certain that the bytes which were cut are those which were hashed.
+    task.store.commit("cut", key, **made)
+
+
+def _cut(task: Task, item: Json) -> Json:
+    dropped: Counter[str] = Counter()
+    examples: dict[str, list[str]] = {}
+
+    def skip(reason: str, where: str) -> None:
+        dropped[reason] += 1
+        if dropped[reason] <= EXAMPLES:
+            examples.setdefault(reason, []).append(where)
+
+    def documents() -> Iterator[tuple[str, int, bytes]]:
+        for document in read_documents(item["path"], item["name"], Reading.restore(task.settings["reading"]), skip):
+            member, line, text = document
+            # Decoding every text would be slow, and most show by their first byte that they are not blank.
+            if text and (32 < text[0] < 128 or not text.decode().isspace()):
+                yield document
+            else:
+                skip("empty", f"{member} line {line}".lstrip())
+
+    stream, ends_piece = documents(), Boundaries(task.settings["shard_size"]).ends_piece
+
+    def batches(first: tuple[str, int, bytes], origins: Origins) -> Iterator[list[bytes]]:
+        batch, size = [], 0
+        for member, line, text in chain([first], stream):
+            batch.append(text)
+            origins.add(member, line)
+            if ends_piece(text):
+                break
+            size += len(text)
+            if size >= BATCH_BYTES:
+                yield batch
+                batch, size = [], 0
+        yield batch
+
+    files: Json = {}
+    pieces = []
+    for number, first in enumerate(stream):
+        origins = Origins()
+        piece = write_piece(task.store, batches(first, origins))
+        files[str(number)] = piece.pop("file")
+        if file := origins.keep(task.store):
+            files[f"{number}.origins"] = file
+        pieces.append({**piece, "first_line": first[1]})
+    if unreadable := {reason: count for reason, count in dropped.items() if reason not in ("empty", "where")}:
+        counts = ", ".join(f"{count:,} ({why}, first at {examples[why][0]})" for why, count in unreadable.items())
+        task.say(f"{item['name']}: skipped {counts}")
+    return {"files": files, "pieces": pieces, "dropped": dropped, "examples": examples}

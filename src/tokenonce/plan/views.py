@@ -1,0 +1,26 @@
+"""Whether a file under `results/` shows what the config asks for."""
+
+from pathlib import Path
+
+from tokenonce.files import view_stamp
+from tokenonce.keys import Json, make_key
+from tokenonce.plan.planner import Planner, Subject
+
+
+def view_item(path: Path, view: Json) -> Json:
+    """What `publish.job` takes."""
+    return {"key": make_key("view", str(path), view), "path": str(path), "view": view}
+
+
+def is_current(item: Json) -> bool:
+    path = Path(item["path"])
+    return path.exists() and view_stamp(path).exists() and view_stamp(path).read_text() == item["key"]
+
+
+def show(plan: Planner, subject: Subject, path: str, view: Json, rule: str = "show") -> bool:
+    """Whether `path`, under the results, is current. If not, a job of `rule` is asked for."""
+    item = view_item(plan.results / path, view)
+    if is_current(item) and not plan.forced(rule, item["key"]):
+        return True
+    plan.want(rule, subject, item["key"], item)
+    return False
