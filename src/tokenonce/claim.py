@@ -5,13 +5,15 @@ over means creating the next number, which only one process can do. The highest 
 never counts twice.
 
 The process that writes checkpoints is the "writer", so its claim lasts as long as its job, whatever becomes of the
-coordinator. A "supervisor" claim beside it makes other people wait on a login node, and not on a GPU.
+coordinator. A "supervisor" claim beside it makes other people wait on a login node, and not on a GPU. A job in the
+queue has no process to beat for it, so `.claim-job` gives its name, and counts while `squeue` lists that name.
 """
 
 import getpass
 import json
 import os
 import socket
+import subprocess
 import sys
 import threading
 import time
@@ -20,7 +22,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Literal, get_args
 
-from tokenonce.files import FORMAT_VERSION, check_version
+from tokenonce.files import FORMAT_VERSION, check_version, read_json, write_json
 from tokenonce.keys import Json
 
 Role = Literal["writer", "supervisor"]
@@ -47,7 +49,11 @@ def claimed(folder: Path, role: Role = "writer") -> Iterator[None]:
 
 
 def is_claimed(folder: Path) -> bool:
-    return any(_holder(_newest(folder, role)) is not None for role in get_args(Role))
+    return any(is_held(folder, role) for role in get_args(Role)) or queued_job(folder) is not None
+
+
+def is_held(folder: Path, role: Role) -> bool:
+    return _holder(_newest(folder, role)) is not None
 
 
 def wait_until_free(folder: Path, role: Role = "writer") -> None:
@@ -59,6 +65,20 @@ def wait_until_free(folder: Path, role: Role = "writer") -> None:
             print(f"tokenonce: waiting for {who}, who is making the same run in {folder}", file=sys.stderr, flush=True)
             told = True
         time.sleep(POLL_SECONDS)
+
+
+def claim_for_job(folder: Path, name: str) -> None:
+    write_json(folder / ".claim-job", {"name": name})
+
+
+def queued_job(folder: Path) -> str | None:
+    """The name of the Slurm job that has a claim, unless Slurm says that it is over."""
+    try:
+        name = str(read_json(folder / ".claim-job")["name"])
+        listed = subprocess.run(["squeue", "--all", "--noheader", f"--name={name}"], capture_output=True)
+    except FileNotFoundError:  # no claim, or no Slurm here
+        return None
+    return name if listed.returncode or listed.stdout.strip() else None
 
 
 def release_job(folder: Path, job: str) -> None:
@@ -92,7 +112,7 @@ def _beat(path: Path, role: Role, released: threading.Event) -> None:
             if _newest(path.parent, role) not in (path, None):
                 message = f"another process took over {path.parent} while this one was suspended. Run again."
                 print(f"tokenonce: {message}", file=sys.stderr, flush=True)
-                os._exit(os.EX_TEMPFAIL)  # at once: one more write could damage the other's work
+                os._exit(1)  # at once: one more write could damage the other's work
             os.utime(path)
 
 

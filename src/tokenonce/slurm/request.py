@@ -8,6 +8,16 @@ from pathlib import Path
 from tokenonce.keys import Json
 from tokenonce.spec.cluster import GpuQueue, Queue
 
+_OPTIONS = {
+    "slurm_partition": "partition",
+    "slurm_account": "account",
+    "qos": "qos",
+    "constraint": "constraint",
+    "runtime": "time",
+    "mem_mb": "mem",
+    "cpus_per_task": "cpus-per-task",
+    "nodes": "nodes",
+}
 _ONLY_TOKENONCE = Path(__file__).with_name("pythonpath")
 # It runs under `wrap`, since a container may set a PYTHONPATH of its own.
 _ON_PYTHONPATH = """sh -c 'export PYTHONPATH="$0${PYTHONPATH:+:$PYTHONPATH}"; exec "$@"'"""
@@ -31,6 +41,14 @@ def resources(queue: Queue) -> Json:
     if isinstance(queue, GpuQueue):
         request |= {"nodes": 1, "gpus_per_node": queue.gpus_per_node}
     return {name: value for name, value in request.items() if value is not None}
+
+
+def sbatch_options(request: Json) -> dict[str, str]:
+    """The same request as `sbatch`'s long options, without `slurm_extra`. A job has one task for each GPU."""
+    gpus = int(request.get("gpus_per_node", 0))
+    options = {option: request.get(name) for name, option in _OPTIONS.items()}
+    options |= {"ntasks-per-node": max(gpus, 1), "gres": gpus and f"gpu:{gpus}"}
+    return {option: str(value) for option, value in options.items() if value}
 
 
 def job_script(queue: Queue, arguments: list[str]) -> str:

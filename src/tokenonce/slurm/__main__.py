@@ -1,0 +1,16 @@
+"""`python -m tokenonce.slurm STAGE TASK.json RESOURCES_JSON`: the local rule that stands for a GPU job."""
+
+import json
+import signal
+import sys
+from pathlib import Path
+
+from tokenonce.slurm.supervisor import supervise
+from tokenonce.task import run_task
+
+if __name__ == "__main__":
+    stage, path, resources = sys.argv[1:]
+    try:
+        sys.exit(run_task(Path(path), lambda task: supervise(stage, task, json.loads(resources))))
+    except KeyboardInterrupt:
+        sys.exit(128 + signal.SIGINT)

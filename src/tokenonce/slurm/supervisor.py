@@ -1,0 +1,166 @@
+"""Seeing a `train` or `evaluate` task through as many Slurm jobs as it takes.
+
+Whether the work is done is asked of the store, never of Slurm. Slurm only says why a job that left it undone ended.
+"""
+
+import re
+import signal
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass
+
+from tokenonce import claim
+from tokenonce.errors import UserError
+from tokenonce.files import read_json, write_json
+from tokenonce.keys import Json, make_key
+from tokenonce.slurm import jobs
+from tokenonce.slurm.follow import LONGEST_POLL_SECONDS, failure, follow
+from tokenonce.slurm.jobs import LOGS, Job
+from tokenonce.slurm.submit import PAUSED, exit_statuses, submit
+from tokenonce.spec.cluster import GpuQueue
+from tokenonce.task import Task
+
+FILE_LATENCY_SECONDS = 60  # how long a network file system may hide what another host wrote
+
+# How many jobs in a row may end with no progress. Preemption is bad luck, so it gets more tries than a time limit.
+_TRIES = {"PREEMPTED": 5, "NODE_FAIL": 5, "BOOT_FAIL": 5}
+_WHY = {"PREEMPTED": "was preempted", "NODE_FAIL": "lost a node", "BOOT_FAIL": "lost a node", jobs.UNKNOWN: "ended"}
+
+
+@dataclass
+class Work:
+    stage: str
+    task: Task
+    request: Json
+
+    def __post_init__(self) -> None:
+        keys = sorted(item["key"] for item in self.task.items)
+        self.kind = "run" if self.stage == "train" else "score"
+        self.run_folder = self.task.store.root / "runs" / keys[0] if self.stage == "train" else None
+        self.stale = {key: self.task.store.record(self.kind, key) for key in keys} if self.task.force else {}
+        # Only this part of the name is matched, so that a job is still found after its run was renamed.
+        self.suffix = "-" + make_key("job", self.stage, str(self.task.store.root.resolve()), keys)[:10]
+        label = re.sub(r"[^\w.=+-]+", "_", self.task.subject.removeprefix("run ")).strip("_")
+        self.name = f"{self.stage}-{label[:60]}{self.suffix}"
+
+    def left(self) -> list[Json]:
+        records = ((item, self.task.store.finished(self.kind, item["key"])) for item in self.task.items)
+        return [item for item, record in records if record in (None, self.stale.get(item["key"]))]
+
+    def progress(self) -> int:
+        """A number that changes when a job got somewhere."""
+        if not self.run_folder:
+            return len(self.left())
+        with suppress(FileNotFoundError):
+            return int(read_json(self.run_folder / "progress.json")["step"])
+        return 0
+
+
+def supervise(stage: str, task: Task, request: Json) -> None:
+    if stage == "evaluate":
+        request = request | {"nodes": 1, "gpus_per_node": min(1, int(request.get("gpus_per_node", 1)))}
+    work, stalls = Work(stage, task, request), 0
+    while work.left():
+        jobs.require_slurm()
+        with _turn(work) as live:
+            before = work.progress()
+            if not (job := _run_one_job(work, live)):
+                return
+        if _finished(work, job):
+            return
+        stalls = stalls + 1 if work.progress() == before else 0
+        why = _WHY.get(job.state, "reached its time limit")
+        if stalls >= _TRIES.get(job.state, 2):
+            raise UserError(
+                f"{stalls} Slurm jobs in a row made no progress, and the last {why}. Raise `runtime`, or choose a "
+                f"partition where jobs last longer. Its log is {job.log()}"
+            )
+        task.say(f"Slurm job {job.id} {why}; another will carry on")
+
+
+@contextmanager
+def _turn(work: Work) -> Iterator[Job | None]:
+    """Wait until no one else is making this run. Give the job of ours that is making it, if there is one."""
+    live, folder = jobs.find_live(work.suffix), work.run_folder
+    with ExitStack() as stack:
+        # Our live job may still have a supervisor, if only Snakemake was killed. Two can watch.
+        if folder and not (live and claim.is_held(folder, "supervisor")):
+            stack.enter_context(claim.claimed(folder, "supervisor"))
+            live = jobs.find_live(work.suffix)
+        if folder and not live:
+            if other := claim.queued_job(folder):
+                work.task.say(f"waiting for the Slurm job {other}, which is making the same run for someone else")
+            while claim.queued_job(folder):
+                time.sleep(LONGEST_POLL_SECONDS)
+            claim.wait_until_free(folder)
+        yield live
+
+
+def _run_one_job(work: Work, live: Job | None) -> Job | None:
+    if not live and not work.left():
+        return None
+    with _answering_signals(work.task, live.name if live else work.name):
+        job = live or _submit(work)
+        work.task.say(f"{'adopted the live' if live else 'submitted'} Slurm job {job.id} (log: {job.log()})")
+        job = follow(job, work.task.say)
+    if work.run_folder:
+        claim.release_job(work.run_folder, job.id)
+    return job
+
+
+def _submit(work: Work) -> Job:
+    # The job gets its own copy of the task, since it may outlive this coordinator and its files.
+    document, copy = read_json(work.task.path), (LOGS / work.name / "task.json").absolute()
+    write_json(copy, document | {"items": work.left()})
+    copy.with_suffix(".error").unlink(missing_ok=True)
+    if work.run_folder:
+        claim.claim_for_job(work.run_folder, work.name)
+    queue = GpuQueue.restore(document["queue"])
+    request = {"runtime": queue.runtime} | work.request
+    return submit(work.name, queue, request, ["-m", "tokenonce", work.stage, str(copy)])
+
+
+def _finished(work: Work, job: Job) -> bool:
+    """Whether an ended job did all the work. It raises if another job would not help."""
+    statuses = set(exit_statuses(job).values())
+    if job.state == "COMPLETED" and PAUSED not in statuses:
+        deadline = time.monotonic() + FILE_LATENCY_SECONDS
+        while work.left() and PAUSED not in exit_statuses(job).values():
+            if time.monotonic() > deadline:
+                raise UserError(
+                    f"Slurm job {job.id} ended well, but its result is not in {work.task.store.root}. The store must "
+                    f"be on a file system that all nodes share, and that `wrap` binds. Its log is {job.log()}"
+                )
+            time.sleep(1)
+    if not work.left():
+        return True
+    if job.state in ("CANCELLED", "DEADLINE"):
+        raise UserError(f"Slurm job {job.id} was cancelled. The same command carries on from what it saved.")
+    if job.state in ("FAILED", "OUT_OF_MEMORY") or (job.state == jobs.UNKNOWN and statuses - {0, PAUSED}):
+        raise failure(job, work.task.subject)
+    return False
+
+
+@contextmanager
+def _answering_signals(task: Task, name: str) -> Iterator[None]:
+    """Ctrl-C cancels the job. Being killed or hung up on, as happens on login nodes, does not."""
+
+    def leave(number: int, _frame: object) -> None:
+        signal.signal(signal.SIGINT, signal.SIG_IGN)  # an impatient second Ctrl-C must not stop `scancel`
+        if number == signal.SIGINT and jobs.cancel(name):
+            task.say(f"cancelled the Slurm job {name}. The same command carries on from what it saved.")
+        else:
+            task.say(f"the Slurm job {name} lives on. The same command adopts it; `scancel --name {name}` ends it.")
+        sys.exit(128 + number)
+
+    heeded = [
+        each for each in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP) if signal.getsignal(each) != signal.SIG_IGN
+    ]
+    earlier = {number: signal.signal(number, leave) for number in heeded}
+    try:
+        yield
+    finally:
+        for number, handler in earlier.items():
+            signal.signal(number, handler)
