@@ -1,13 +1,30 @@
 """`sources`: where text comes from, and how its files are read."""
 
 import re
+from contextlib import suppress
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
+from urllib.parse import urlsplit
 
 from tokenonce.spec.base import Invalid, Section, setting
 from tokenonce.spec.cleaning import Cleaning
 from tokenonce.spec.reading import Reading
-from tokenonce.spec.units import FilePath, Several
+from tokenonce.spec.units import Expanded, FilePath, Several, as_list
+
+PYTHON_TEXTS = ("python:documentation", "python:library")
+
+
+def is_repository(name: str) -> bool:
+    return bool(re.fullmatch(r"(\w[\w.-]*/)?\w[\w.-]*", name, re.ASCII))
+
+
+def _check_url(url: str, at: str) -> None:
+    with suppress(ValueError):
+        parts = urlsplit(url)
+        if parts.scheme in ("http", "https") and parts.hostname and parts.port != 0:
+            return
+    # The value is not shown: it may hold a password.
+    raise Invalid("should be an http:// or https:// address; local files go under `path`", at)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -15,16 +32,49 @@ class Location(Section):
     """Where files are."""
 
     path: Several[FilePath] = setting("Local files, folders or globs.", ())
-    url: Several[str] = setting("Files to download.", ())
+    url: Several[Expanded] = setting("Files to download, each pinned to its content at first use.", ())
+    mirrors: Several[Expanded] = setting(
+        "Other URLs of the same file, tried in turn. One that ends in `/` is a folder with the file of each `url`.", ()
+    )
     sha256: str | None = setting("What the file at a single `url` must hash to.", None)
+    hub: str | None = setting("A dataset repository on the Hugging Face Hub.", None)
+    files: Several[str] = setting("Files, folders or globs in `hub`. Without it, all of its data files.", ())
+    revision: str = setting("A branch, tag or commit of `hub`, pinned at first use.", "main")
     missing: Literal["keep", "drop"] | None = setting(
         "What to do about files that `path` once held. Without it, the workflow stops and asks.", None
     )
 
+    @classmethod
+    def expand(cls, value: Any) -> Any:
+        if isinstance(value, dict) and value.get("mirrors") and not {"path", "url", "hub"} & set(value):
+            first, *others = as_list(value["mirrors"])
+            return {**value, "url": first, "mirrors": others}
+        return value
+
     def __post_init__(self) -> None:
-        self.one_of("path", "url")
+        self.one_of("path", "url", "hub")
+        for url in self.url:
+            if url not in PYTHON_TEXTS:
+                _check_url(url, "url")
+        for mirror in self.mirrors:
+            _check_url(mirror, "mirrors")
+            if not self.url:
+                raise Invalid("goes with `url`; for a mirror of the Hub, set HF_ENDPOINT", "mirrors")
+            if len(self.url) > 1 and not urlsplit(mirror).path.endswith("/"):
+                raise Invalid("beside several URLs, each should be a folder and end in /", "mirrors")
         if self.sha256 and (len(self.url) != 1 or not re.fullmatch(r"[0-9a-fA-F]{64}", self.sha256)):
             raise Invalid("should be 64 hexadecimal digits, beside a single url", "sha256")
+        if self.hub and not is_repository(self.hub):
+            raise Invalid("should be a repository's name, as in monology/pile-uncopyrighted", "hub")
+        if not self.hub and (self.files or self.revision != "main"):
+            raise Invalid("goes with `hub`", "files" if self.files else "revision")
+
+    def mirrors_of(self, url: str) -> list[str]:
+        name = urlsplit(url).path.rpartition("/")[2]
+        return [
+            parts._replace(path=parts.path + name).geturl() if parts.path.endswith("/") else parts.geturl()
+            for parts in map(urlsplit, self.mirrors)
+        ]
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -1,0 +1,49 @@
+"""Downloaded files in the store, each under the key of its content, and the pins that lead to them."""
+
+import shutil
+from collections.abc import Sequence
+from pathlib import Path
+
+from tokenonce.download.names import public_url, raw_key
+from tokenonce.download.partial import Partial
+from tokenonce.download.transfer import Wanted, checked_sha256, transfer
+from tokenonce.download.web import Unreachable, Web
+from tokenonce.errors import UserError
+from tokenonce.keys import Json
+from tokenonce.task import Task
+
+
+def obtain(task: Task, web: Web, wanted: Wanted, key: str, cached: Path | None = None) -> Json:
+    """A file's record: from the store if its hash is known there, else from `cached`, else from the network."""
+    store = task.store
+    held = store.finished("raw", key) if wanted.digest else None
+    if held and (not task.force or checked_sha256(store.path(held["files"]["raw"]), wanted)):
+        return held
+    if cached and cached.is_file():
+        with store.draft() as draft:
+            shutil.copyfile(cached, draft)
+            if sha256 := checked_sha256(draft, wanted):
+                return store.commit("raw", key, {"raw": store.keep(draft, sha256=sha256)})
+    partial = Partial(store, key)
+    sha256 = transfer(web, wanted, partial)
+    file = store.keep(partial.path, sha256=sha256)
+    partial.clear()
+    return store.commit("raw", key if wanted.digest else raw_key(file), {"raw": file})
+
+
+def pin(task: Task, key: str, name: str, value: str) -> None:
+    """Note what a URL or a revision stands for: for this project, and for projects that have no pin yet."""
+    before = task.ledger.get(f"pin:{key}")
+    task.store.commit("pin", key, {}, name=name, value=value)
+    task.ledger.note(f"pin:{key}", value)
+    if before and before != value:
+        task.say(f"{name} moved from {before[:12]} to {value[:12]}")
+
+
+def by_hand(cause: Unreachable, urls: Sequence[str], then: str) -> UserError:
+    listed = "".join(f"\n    {public_url(url)}" for url in urls[:20])
+    more = f"\n    and {len(urls) - 20:,} more" if len(urls) > 20 else ""
+    return UserError(
+        f"cannot download: {cause}. Run `snakemake --until download` on a host with internet access, set HTTPS_PROXY, "
+        f"or set `download` in the cluster file. Or fetch these by hand:{listed}{more}\n  {then}"
+    )
