@@ -28,7 +28,7 @@ def read_documents(
     path: str | os.PathLike, name: str, reading: Reading, skip: Skip
 ) -> Iterator[tuple[str, int, bytes]]:
     """The archive member or "", the line or row from 1, and the UTF-8 text of each document. A null text is empty."""
-    from tokenonce.readers.formats import documents_of
+    from tokenonce.readers.records import documents_of
     from tokenonce.readers.unpack import unpack
 
     for content in unpack(path, name, reading, skip):
@@ -37,7 +37,7 @@ def read_documents(
 
 def read_records(path: str | os.PathLike, name: str, reading: Reading, skip: Skip) -> Iterator[tuple[str, int, Record]]:
     """As `read_documents`, with all of a record's fields. Plain text has the one field `text`."""
-    from tokenonce.readers.formats import records_of
+    from tokenonce.readers.records import records_of
     from tokenonce.readers.unpack import unpack
 
     for content in unpack(path, name, reading, skip):

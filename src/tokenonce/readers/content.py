@@ -14,15 +14,16 @@ Skip = Callable[[str, str], None]
 
 BLOCK_BYTES = 256 << 10
 MAX_DOCUMENT_BYTES = 128_000_000  # also of a whole record
-MAX_NESTING = 1024  # orjson's own limit
 
 FETCH_AGAIN = "Fetch or copy the file again."
+TOO_DEEP = "this record nests deeper than the limit of about 1,000 levels. Flatten it."  # that of the JSON parsers
 
 
 @dataclass
 class Content:
     name: str
     member: str  # within an archive, or ""
+    hint: str  # from the name of the member, or else of the file
     reading: Reading
     skip: Skip
     head: bytes  # the first block, to tell the format from
@@ -62,4 +63,4 @@ class Content:
         self.skip(reason, self._place(number) or "whole file")
 
     def _place(self, number: int | None) -> str:
-        return ", ".join(filter(None, [self.member, number and f"{self.unit} {number}"]))  # type: ignore[list-item]
+        return ", ".join(filter(None, [self.member, f"{self.unit} {number}" if number else ""]))

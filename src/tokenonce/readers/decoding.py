@@ -13,7 +13,7 @@ import webencodings
 from tokenonce.readers.content import MAX_DOCUMENT_BYTES, Content
 
 _KEEP_INVALID = "tokenonce.keep_invalid"
-codecs.register_error(_KEEP_INVALID, lambda error: ("\udcff", error.end))  # type: ignore[attr-defined]
+codecs.register_error(_KEEP_INVALID, lambda error: ("\udcff", error.end))
 
 
 def utf8_blocks(content: Content, blocks: Iterable[bytes] | None = None) -> Iterator[bytes]:
@@ -41,7 +41,7 @@ def with_lf(blocks: Iterable[bytes]) -> Iterator[bytes]:
 
 
 def split_blocks(content: Content, blocks: Iterable[bytes], separator: bytes, cure: str) -> Iterator[list[bytes]]:
-    """What `b"".join(blocks).split(separator)` gives, a list at a time. A part over the limit is refused with `cure`."""
+    """What `b"".join(blocks).split(separator)` gives, a list at a time. Too large a part is refused with `cure`."""
     pending, line = bytearray(), 1  # the part that has not ended yet, and the line on which it starts
     for block in blocks:
         searched = max(0, len(pending) - len(separator) + 1)

@@ -2,14 +2,12 @@
 
 import math
 from collections.abc import Iterable
-from functools import lru_cache
-from string import Formatter
 from typing import Any
 
 from tokenonce.errors import UserError, some
+from tokenonce.spec.template import parse_template
 
 Record = dict[str, Any]
-Template = tuple[tuple[str, str | None, str], ...]  # literal text, then a field and the template for each of its items
 
 
 class BadRecord(UserError):
@@ -36,7 +34,7 @@ def look_up(record: Any, field: str) -> Any:
     if not isinstance(record, dict):
         raise BadRecord(f"there is no field '{field}' in the value {record!r:.60}.", "missing field")
     for name, remainder in ((field, ""), (first, rest)):
-        found = [name] if name in record else spelt_like(name, record)
+        found = [name] if name in record else _spelt_like(name, record)
         if len(found) > 1:
             raise BadRecord(f"'{name}' could mean {' or '.join(map(repr, found))}. Name one exactly.", "missing field")
         if found:
@@ -44,10 +42,9 @@ def look_up(record: Any, field: str) -> Any:
     raise BadRecord(no_such_field(field, record), "missing field")
 
 
-def spelt_like(field: str, names: Iterable[str]) -> list[str]:
-    """The names that differ from `field` at most in case and surrounding spaces, as a header `Text` does."""
-    wanted = field.strip().casefold()
-    return [name for name in names if name.strip().casefold() == wanted]
+def columns_for(field: str, names: list[str]) -> list[str]:
+    """The names at the top of a record that `look_up` may need for `field`."""
+    return _spelt_like(field, names) or _spelt_like(field.partition(".")[0], names)
 
 
 def no_such_field(field: str, names: Iterable[str]) -> str:
@@ -89,20 +86,10 @@ def render(template: str, record: Any) -> str:
     return "".join(parts)
 
 
-@lru_cache(maxsize=256)
-def parse_template(template: str) -> Template:
-    """Raises ValueError for a malformed template."""
-    parts = []
-    for literal, field, each, conversion in Formatter().parse(template):
-        if conversion or (each and not template_fields(each)):
-            raise ValueError(f"in {{{field}…}}, only a colon and a template for each item may follow the name")
-        parts.append((literal, field and field.replace("[", ".").replace("]", ""), each or ""))
-    return tuple(parts)
-
-
-def template_fields(template: str) -> list[str]:
-    """The fields that a template takes from the record itself. Raises ValueError for a malformed template."""
-    return [field for _, field, _ in parse_template(template) if field is not None]
+def _spelt_like(field: str, names: Iterable[str]) -> list[str]:
+    """The names that differ from `field` at most in case and surrounding spaces, as a header `Text` does."""
+    wanted = field.strip().casefold()
+    return [name for name in names if name.strip().casefold() == wanted]
 
 
 def _listed(names: Iterable[str]) -> str:

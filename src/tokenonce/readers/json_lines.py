@@ -8,14 +8,14 @@ from typing import Any
 
 import orjson
 
-from tokenonce.readers.content import MAX_NESTING, Content
+from tokenonce.readers.content import TOO_DEEP, Content
 from tokenonce.readers.decoding import is_valid, split_blocks, utf8_blocks
 
 _UNREAD = object()
 
 
 def read_json_lines(content: Content) -> Iterator[tuple[int, Any]]:
-    batches = split_blocks(content, utf8_blocks(content), b"\n", "JSON Lines has one record on each line.")
+    batches = split_blocks(content, utf8_blocks(content), b"\n", "Save the file with one smaller record on each line.")
     for number, line in enumerate(chain.from_iterable(batches), 1):
         try:
             value = orjson.loads(line)
@@ -26,15 +26,24 @@ def read_json_lines(content: Content) -> Iterator[tuple[int, Any]]:
         yield number, value
 
 
+def describe(error: ValueError) -> str:
+    """What Python's `json` objects to, and the text around it."""
+    if not isinstance(error, json.JSONDecodeError):
+        return "a number is too long"
+    near = error.doc[max(0, error.pos - 30) : error.pos + 30].strip()
+    return f"{error.msg[0].lower()}{error.msg[1:].removesuffix(' at').removesuffix(' starting')} near {near!r}"
+
+
 def _parse_leniently(content: Content, number: int, line: bytes) -> Any:
     """Admits what Python's `json` writes, such as NaN, and the byte-order marks in files that were joined."""
-    line = line.removeprefix(codecs.BOM_UTF8)
-    if not line.strip() or not is_valid(content, number, line):
+    line = line.removeprefix(codecs.BOM_UTF8).rstrip()
+    if not line or not is_valid(content, number, line):
         return _UNREAD
     try:
         return json.loads(line.decode())
     except RecursionError:
-        content.bad_record(number, "too deep", f"the JSON nests deeper than the limit of {MAX_NESTING} levels.")
+        content.bad_record(number, "too deep", TOO_DEEP)
     except ValueError as error:
-        content.bad_record(number, "bad JSON", f"this is not JSON ({error}). Mend the line.")
+        cure = "Mend the line, or set `format: text` if this is plain text." if number == 1 else "Mend the line."
+        content.bad_record(number, "bad JSON", f"this is not valid JSON: {describe(error)}. {cure}")
     return _UNREAD

@@ -1,10 +1,12 @@
 """The settings of a source or a task that turn a file's bytes into documents."""
 
 import codecs
+import re
 from dataclasses import dataclass
 from typing import Annotated, Any, Literal
 
 from tokenonce.spec.base import Invalid, Parse, Section, setting
+from tokenonce.spec.template import template_fields
 from tokenonce.spec.units import Several
 
 
@@ -24,9 +26,34 @@ def _parse_delimiter(value: Any) -> str:
     return delimiter
 
 
+def _parse_value(value: Any) -> str:
+    if value is None or isinstance(value, dict | list):
+        raise ValueError(f"should be a text, a number, true or false, not {value!r}")
+    return str(value).lower() if isinstance(value, bool) else str(value)
+
+
+def _refuse_typed_escapes(text: str | None, *at: str) -> None:
+    if text and re.search(r"\\n(?![a-z])", text):  # LaTeX's \newpage is meant as it stands
+        raise Invalid(r"holds a backslash and an n. YAML reads \n as a line break only within double quotes", *at)
+
+
+def _parse_template(value: Any) -> str:
+    if not isinstance(value, str):
+        raise ValueError('should stand in quotes, as in "{title}: {body}"')
+    try:
+        fields = template_fields(value)
+    except ValueError as error:
+        raise ValueError(f"{error}. Write {{{{ and }}}} for plain braces") from None
+    if not any(fields):
+        raise ValueError(f"should name a field in braces, as in {{text}}, not {value!r}")
+    _refuse_typed_escapes(value)
+    return value
+
+
+Template = Annotated[str, Parse(_parse_template, "text")]
 Encoding = Annotated[str, Parse(_parse_encoding, "text")]
 Delimiter = Annotated[str, Parse(_parse_delimiter, "text")]
-Value = Annotated[str, Parse(lambda value: str(value).lower() if isinstance(value, bool) else value, "text")]
+Value = Annotated[str, Parse(_parse_value, "text")]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -43,18 +70,21 @@ class SplitBy(Section):
     def __post_init__(self) -> None:
         if self.separator == "" or (self.separator and self.unit != "file"):
             raise Invalid("should be some text, and stand alone", "separator")
+        _refuse_typed_escapes(self.separator, "separator")
 
 
 @dataclass(frozen=True, kw_only=True)
 class Reading(Section):
     """The settings that turn a file's bytes into documents."""
 
-    format: Literal["jsonl", "json", "text"] | None = setting(
+    format: Literal["jsonl", "json", "text", "csv", "tsv", "parquet", "arrow", "wet"] | None = setting(
         "The files' format, where neither their names nor their first bytes tell.", None
     )
     text_field: str = setting("The field that holds a record's text. Dots lead into nested fields.", "text")
-    template: str | None = setting("Makes the text from several fields, as in `{title}: {body}`.", None)
+    template: Template | None = setting("Makes the text from several fields, as in `{title}: {body}`.", None)
     where: dict[str, Several[Value]] = setting("Keeps the records whose field has this value, or one of a list.", {})
     split_by: SplitBy = setting("Where documents end in plain text.", SplitBy())
     encoding: Encoding = setting("The encoding of text files that start with no byte-order mark.", "utf-8")
+    delimiter: Delimiter | None = setting("What parts the cells of CSV, where the header does not tell.", None)
+    quoted: bool = setting("Whether quotes enclose cells of CSV and TSV. If false, they are plain text.", True)
     on_error: Literal["fail", "skip"] = setting("Whether a bad record stops the work, or is counted and left.", "fail")
