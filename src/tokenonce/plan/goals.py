@@ -1,0 +1,49 @@
+"""What a config's results are, and what each takes."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+
+from tokenonce.keys import Json
+from tokenonce.plan import runs
+from tokenonce.plan.datasets import dataset, manifest_view
+from tokenonce.plan.planner import Planner, Subject
+from tokenonce.plan.sources import corpus
+from tokenonce.plan.tokenizers import tokenizer
+from tokenonce.spec.config import Config
+
+PREPARE = "prepare"  # the goal with no file of its own: all that needs no GPU
+
+
+@dataclass(frozen=True)
+class Goal:
+    subject: Subject
+    prepare: Callable[[Planner], object]  # asks for the work that needs no GPU
+    finish: Callable[[Planner], Json | None]  # asks for the rest, and in the end gives the result's view
+    after: tuple[str, ...] = ()  # goals to finish first
+
+
+def goals(config: Config) -> dict[str, Goal]:
+    """By their path under the results."""
+    found = {PREPARE: Goal(Subject("config", PREPARE), prepare_everything, lambda plan: None)}
+    for name in config.datasets:
+        found[f"datasets/{name}/manifest.json"] = Goal(
+            Subject("dataset", name), partial(dataset, name=name), partial(manifest_view, name=name)
+        )
+    for name in config.runs:
+        found[f"runs/{name}/metrics.json"] = Goal(
+            Subject("run", name), partial(runs.prepare, name=name), partial(runs.follow, name=name)
+        )
+    return found
+
+
+def prepare_everything(plan: Planner) -> None:
+    config = plan.config
+    for name in config.sources:
+        corpus(plan, name)
+    for name in config.tokenizers:
+        tokenizer(plan, name)
+    for name in config.datasets:
+        dataset(plan, name)
+    for name in config.runs:
+        runs.prepare(plan, name)

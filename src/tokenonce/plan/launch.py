@@ -1,0 +1,180 @@
+"""What the Snakefile sees. All that touches Snakemake's `workflow` object is here and in flags.py.
+
+Only the main process reads the config and plans. On a node, Snakemake parses the Snakefile again, and finds its one
+job in the task file that the wildcards name.
+"""
+
+import json
+import os
+import re
+import shutil
+import sys
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from tokenonce.errors import UserError
+from tokenonce.files import read_json
+from tokenonce.ledger import Ledger
+from tokenonce.plan.jobs import JOBS_FOLDER, Job, Jobs, downloads_locally, file_name, shell_line
+from tokenonce.plan.planner import Planner, Work
+from tokenonce.plan.views import is_current, view_item
+from tokenonce.store import Store
+
+if TYPE_CHECKING:
+    from tokenonce.plan.rounds import Rounds
+
+RESOURCES = (
+    *("slurm_partition", "slurm_account", "qos", "constraint", "runtime", "mem_mb", "cpus_per_task", "slurm_extra"),
+    *("nodes", "gpus_per_node", "slurm_jobs"),
+)
+UNSET = {"mem_mb": 0}  # Snakemake refuses None for this one, and its Slurm plugin passes no option for 0
+
+
+@contextmanager
+def _one_line_errors() -> Iterator[None]:
+    """Snakemake would wrap any exception in a traceback, but lets an exit pass."""
+    try:
+        yield
+    except UserError as error:
+        sys.exit(f"tokenonce: {error}")
+    except OSError as error:
+        sys.exit(f"tokenonce: {error.filename}: {error.strerror}")
+
+
+class Launch:
+    def __init__(self, workflow: Any) -> None:
+        self.workflow = workflow
+        self.name = f"{time.strftime('%Y%m%d-%H%M%S')}-{os.getpid()}"
+        self.results, self.downloads_locally = "results", False
+        self._goal_at: dict[str, str] = {}  # by the path of its file
+        if workflow.is_main_process:
+            with _one_line_errors():
+                self._read_config()
+
+    def receipt(self, rule: str) -> str:
+        return f"{JOBS_FOLDER}/{{launch,[^/]+}}/{{stage,{rule}}}/{{job,[^/]+}}.done"
+
+    def result_files(self, folder: str = "") -> list[str]:
+        return [path for path, goal in self._goal_at.items() if goal.startswith(folder)]
+
+    def needs(self, wildcards: Any) -> list[str]:
+        return self._job(wildcards).needs
+
+    def threads(self, wildcards: Any) -> int:
+        return self._job(wildcards).threads
+
+    def resources(self) -> dict[str, Callable[[Any], Any]]:
+        def getter(name: str) -> Callable[[Any], Any]:
+            return lambda wildcards: self._job(wildcards).resources.get(name, UNSET.get(name))
+
+        return {name: getter(name) for name in RESOURCES}
+
+    def command(self, wildcards: Any, threads: int, resources: Any) -> str:
+        request = {
+            name: resources.get(name) for name in RESOURCES[:-1] if resources.get(name) not in (None, UNSET.get(name))
+        }
+        return shell_line(self._job(wildcards), threads, json.dumps(request))
+
+    def round(self, wildcards: Any) -> list[str]:
+        return [job.receipt for job in self._rounds.members[wildcards.job]]
+
+    def prepared(self, wildcards: Any) -> list[str]:
+        return self._inputs("prepare")
+
+    def before_result(self, wildcards: Any) -> list[str]:
+        return self._inputs(wildcards.result)
+
+    def before_stop(self, wildcards: Any) -> list[str]:
+        with _one_line_errors():
+            self._rounds.drive(next(goal for goal in self._goals if file_name(goal) == wildcards.job))
+        return []
+
+    def publish_command(self, wildcards: Any) -> str:
+        return shell_line(self._publisher(wildcards.result), 1, "")
+
+    def succeeded(self) -> None:
+        self._rounds.usage.finish()
+        if not self._rounds.flags.on_slurm:  # there it also holds the GPU jobs' logs
+            shutil.rmtree(JOBS_FOLDER / self.name, ignore_errors=True)
+
+    def failed(self) -> None:
+        """Repeat why, where it is seen: last, and on this terminal even if the job ran elsewhere."""
+        errors = sorted((JOBS_FOLDER / self.name).glob("*/*.error"))
+        causes = (cause for file in errors for cause in re.split("^(?=tokenonce: )", file.read_text(), flags=re.M))
+        print("\n" + "".join(dict.fromkeys(causes)), file=sys.stderr, flush=True)
+
+    def _read_config(self) -> None:
+        from tokenonce.plan.goals import PREPARE, goals
+        from tokenonce.plan.load import default_config_file, load
+
+        settings = self.workflow.config_settings
+        self._files = list(settings.configfiles) or [default_config_file()]
+        self._files = [
+            file.relative_to(Path.cwd()) if file.is_relative_to(Path.cwd()) else file for file in self._files
+        ]
+        self.config, self.cluster = load(self._files, settings.config)
+        settings.configfiles = []  # or nodes would read them again, perhaps in the middle of an edit
+        self._store, self._goals = Store(self.config.store), goals(self.config)
+        self.results, self.downloads_locally = os.path.normpath(self.config.results), downloads_locally(self.cluster)
+        self._goal_at = {f"{self.results}/{goal}": goal for goal in self._goals if goal != PREPARE}
+        self.workflow.register_resource("slurm_jobs", self.cluster.max_jobs)
+
+    @cached_property
+    def _rounds(self) -> "Rounds":
+        from tokenonce.plan.flags import read_flags
+        from tokenonce.plan.rounds import Rounds
+        from tokenonce.plan.usage import Usage
+
+        flags = read_flags(self.workflow, self.results, list(self._goals))
+        if flags.preview:
+            self.name = "dry"
+        if flags.stopping:
+            # Snakemake would prune the checkpoints that lead to the stage, so the planner does the stopping.
+            self.workflow.dag.untilrules, self.workflow.dag.omitrules = {"replan" if flags.preview else "stop"}, set()
+        jobs = Jobs(JOBS_FOLDER / self.name, self.cluster, flags)
+
+        def new_planner() -> Planner:
+            ledger = Ledger()
+            if not flags.preview:
+                ledger.compact()
+            return Planner(self.config, self.cluster, self._store, ledger, jobs.forced, flags.on_slurm)
+
+        def wait_for(round_name: str) -> None:
+            self.workflow.globals["checkpoints"].replan.get(launch=self.name, stage="replan", job=round_name)
+
+        return Rounds(new_planner, self._goals, flags, jobs, Usage(self._store, self._files), wait_for)
+
+    def _inputs(self, goal: str) -> list[str]:
+        with _one_line_errors():
+            rounds, path = self._rounds, f"{self.results}/{goal}"
+            if rounds.flags.stopping and not rounds.flags.preview:
+                return [self._receipt("stop", file_name(goal))]
+            # Snakemake looks no further than a result that exists, so each is forced until it is known to be current.
+            self.workflow.dag.forcefiles.add(path)
+            view = rounds.previewed.get(goal) if rounds.flags.preview else rounds.drive(goal)
+            if view is None:
+                return [self._receipt("replan", "all")] if rounds.flags.preview and rounds.members["all"] else []
+            item = view_item(Path(path), view)
+            if is_current(item) and rounds.flags.forced.isdisjoint({"publish", path}):
+                self.workflow.dag.forcefiles.discard(path)
+            else:
+                work = Work("publish", self._goals[goal].subject)
+                rounds.jobs.freeze(self._publisher(goal), rounds.plan, work, [item])
+            return []
+
+    def _publisher(self, goal: str) -> Job:
+        return Job(f"{JOBS_FOLDER}/{self.name}/publish/{file_name(goal)}")
+
+    def _receipt(self, rule: str, name: str) -> str:
+        return f"{JOBS_FOLDER}/{self.name}/{rule}/{name}.done"
+
+    def _job(self, wildcards: Any) -> Job:
+        stem = f"{JOBS_FOLDER}/{wildcards.launch}/{wildcards.stage}/{wildcards.job}"
+        if self.workflow.is_main_process:
+            return self._rounds.jobs.by_stem[stem]
+        task = read_json(f"{stem}.json")
+        return Job(stem, task["threads"], task["resources"])

@@ -1,0 +1,65 @@
+"""Telling the store which of its records a project needs, so that nobody's `gc` takes them."""
+
+import getpass
+import os
+import socket
+import time
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from tokenonce.files import read_json, write_json
+from tokenonce.keys import Json, make_key
+from tokenonce.plan.planner import Planner
+from tokenonce.store import Store
+
+
+class Usage:
+    """One file under `projects/` for each project folder and config file."""
+
+    def __init__(self, store: Store, config_files: Sequence[Path]) -> None:
+        self.store = store
+        self.about = {"folder": os.getcwd(), "configs": [str(file.absolute()) for file in config_files]}
+        self.path = store.root / "projects" / f"{make_key('project', self.about)[:24]}.json"
+        self._saved: Json | None = None
+
+    def save(self, plan: Planner, busy: bool, complete: bool) -> None:
+        """Record what `plan` found. Until it is `complete`, what the project needed before still counts."""
+        for name, value in plan.to_note.items():
+            plan.ledger.note(name, value)
+        plan.to_note.clear()
+        saved = self._read()
+        needs = {f"{kind}/{key}" for kind, key in plan.used}
+        if not complete:
+            needs.update(saved["needs"])
+        # Whatever lands in the store from then on may be ours, and is not listed yet.
+        busy_since = saved["busy_since"] or time.time() if busy or (not complete and saved["busy_since"]) else None
+        if (
+            len(needs) != len(saved["needs"])
+            or not needs.issuperset(saved["needs"])
+            or busy_since != saved["busy_since"]
+        ):
+            self._write(sorted(needs), busy_since)
+
+    def finish(self) -> None:
+        if self._read()["busy_since"]:
+            self._write(self._read()["needs"], None)
+
+    def _read(self) -> Json:
+        if self._saved is None:
+            self._saved = {"needs": [], "busy_since": None}
+            with suppress(FileNotFoundError):
+                self._saved = read_json(self.path)
+        return self._saved
+
+    def _write(self, needs: list[str], busy_since: float | None) -> None:
+        self._saved = {"needs": needs, "busy_since": busy_since}
+        self.store.create()
+        write_json(self.path, {**self.about, "user": _user(), "host": socket.gethostname(), **self._saved})
+
+
+def _user() -> str:
+    try:
+        return getpass.getuser()
+    except (KeyError, OSError):  # a container's uid may have no name
+        return str(os.getuid())

@@ -1,0 +1,8 @@
+# Supervised like train.
+use rule download as evaluate with:
+    output:
+        touch(launch.receipt("evaluate")),
+
+
+localrules:
+    evaluate,

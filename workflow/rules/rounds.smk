@@ -1,0 +1,31 @@
+# After a round of jobs, the planner looks at the store again.
+checkpoint replan:
+    input:
+        launch.round,
+    output:
+        touch(launch.receipt("replan")),
+    shell:
+        "true"
+
+
+# Stands in for a result under --until and --omit-from.
+rule stop:
+    input:
+        launch.before_stop,
+    output:
+        touch(launch.receipt("stop")),
+    shell:
+        "true"
+
+
+localrules:
+    replan,
+    stop,
+
+
+onsuccess:
+    launch.succeeded()
+
+
+onerror:
+    launch.failed()

@@ -1,0 +1,14 @@
+# Whatever would make training fail, found on a CPU.
+use rule download as gate with:
+    output:
+        touch(launch.receipt("gate")),
+
+
+# On Slurm, this is a light local job that submits the GPU job and sees it through.
+use rule download as train with:
+    output:
+        touch(launch.receipt("train")),
+
+
+localrules:
+    train,
