@@ -115,8 +115,8 @@ class Jobs:
         self._attempts.update((work.rule, key) for key in work.items)
         if any(self._attempts[work.rule, key] > MOST_ATTEMPTS for key in work.items):
             raise UserError(
-                f"{work.subject}: `{work.rule}` succeeded {MOST_ATTEMPTS} times, yet its result is still missing. Check "
-                f"that all nodes see {plan.store.root}, and that nothing is changing the input files."
+                f"{work.subject}: `{work.rule}` succeeded {MOST_ATTEMPTS} times, yet its result is still missing. "
+                f"Check that all nodes see {plan.store.root}, and that nothing is changing the input files."
             )
         queue, place = self._queue(work.rule), STAGES[work.rule].place
         slots = self.cluster.max_jobs if queue else self.flags.cores

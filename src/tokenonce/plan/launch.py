@@ -152,7 +152,8 @@ class Launch:
         with _one_line_errors():
             rounds, path = self._rounds, f"{self.results}/{goal}"
             if rounds.flags.stopping and not rounds.flags.preview:
-                return [self._receipt("stop", file_name(goal))]
+                self.workflow.dag.forcefiles.add(stop := self._receipt("stop", file_name(goal)))
+                return [stop]
             # Snakemake looks no further than a result that exists, so each is forced until it is known to be current.
             self.workflow.dag.forcefiles.add(path)
             view = rounds.previewed.get(goal) if rounds.flags.preview else rounds.drive(goal)

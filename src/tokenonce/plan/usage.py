@@ -32,13 +32,11 @@ class Usage:
         needs = {f"{kind}/{key}" for kind, key in plan.used}
         if not complete:
             needs.update(saved["needs"])
-        # Whatever lands in the store from then on may be ours, and is not listed yet.
-        busy_since = saved["busy_since"] or time.time() if busy or (not complete and saved["busy_since"]) else None
-        if (
-            len(needs) != len(saved["needs"])
-            or not needs.issuperset(saved["needs"])
-            or busy_since != saved["busy_since"]
-        ):
+        # While a project is busy, whatever lands in the store may be its own and not listed yet.
+        busy_since = None if complete else saved["busy_since"]
+        if busy and not busy_since:
+            busy_since = time.time()
+        if needs != set(saved["needs"]) or busy_since != saved["busy_since"]:
             self._write(sorted(needs), busy_since)
 
     def finish(self) -> None:
