@@ -1,39 +1,83 @@
-"""The `clean` rule: one raw piece in, one cleaned piece out, and a reason for each document that is dropped."""
+"""The `clean` job: a raw piece in, a cleaned piece out, and a reason for each document that is dropped."""
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterator
+from dataclasses import dataclass, field
 
 from tokenonce.clean.repair import repair_unicode
+from tokenonce.clean.verdict import Drop, Judge
 from tokenonce.keys import Json
 from tokenonce.pieces import read_piece, write_piece
+from tokenonce.store import Store
 from tokenonce.task import Task
 
-EXAMPLES = 3
+EXAMPLES = 3  # of each reason in each piece
+EMPTIED = Drop("nothing left")
+
+
+@dataclass
+class _Cleaner:
+    repairs_unicode: bool
+    judges: list[tuple[str, Judge]]
+    dropped: Counter[str] = field(default_factory=Counter)
+    examples: dict[str, list[int]] = field(default_factory=dict)
+    seen: int = 0
+
+    def clean(self, batch: list[bytes]) -> list[bytes]:
+        cleaned = self._repair(batch) if self.repairs_unicode else batch
+        if self.judges:
+            cleaned = self._judge(cleaned)
+        self.seen += len(batch)
+        return cleaned
+
+    def _repair(self, batch: list[bytes]) -> list[bytes]:
+        repaired = list(map(repair_unicode, batch))
+        for at, (before, after) in enumerate(zip(batch, repaired, strict=True)):
+            if len(after) < len(before) and not after.decode().strip():
+                repaired[at] = b""
+                self._count("unicode", EMPTIED, at)
+        return repaired
+
+    def _judge(self, batch: list[bytes]) -> list[bytes]:
+        texts = {at: document.decode() for at, document in enumerate(batch) if document}
+        for step, judge in self.judges:
+            for at, verdict in zip(list(texts), judge(list(texts.values())), strict=True):
+                if isinstance(verdict, str) and verdict and not verdict.isspace():
+                    texts[at] = verdict
+                else:
+                    del texts[at]
+                    self._count(step, verdict if isinstance(verdict, Drop) else EMPTIED, at)
+        return [texts.get(at, "").encode() for at in range(len(batch))]
+
+    def _count(self, step: str, drop: Drop, at: int) -> None:
+        reason = f"{step}: {drop.reason}"
+        self.dropped[reason] += 1
+        if self.dropped[reason] <= EXAMPLES:
+            self.examples.setdefault(reason, []).append(self.seen + at)
 
 
 def run(task: Task, item: Json) -> None:
-    if not task.force and task.store.finished("clean", item["key"]):
+    store, piece = task.store, item["piece"]
+    if not task.force and store.finished("clean", item["key"]):
         return
-    dropped: Counter[str] = Counter()
-    examples: dict[str, list[int]] = defaultdict(list)
-
-    def cleaned() -> Iterator[list[bytes]]:
-        start = 0
-        for batch in read_piece(task.store, item["piece"]):
-            for at, document in enumerate(batch):
-                batch[at] = repaired = repair_unicode(document)
-                if repaired != document and not repaired.decode().strip():
-                    batch[at], reason = b"", "unicode: nothing left"
-                    dropped[reason] += 1
-                    if dropped[reason] <= EXAMPLES:
-                        examples[reason].append(start + at)
-            start += len(batch)
-            yield batch
-
-    piece = (
-        write_piece(task.store, cleaned())
-        if task.settings["steps"]
-        else write_piece(task.store, read_piece(task.store, item["piece"]))
-    )
+    steps = task.settings["steps"]
+    cleaner = _Cleaner(any(name == "unicode" for name, _ in steps), list(_judges(store, steps)))
+    if steps:
+        piece = write_piece(store, map(cleaner.clean, read_piece(store, piece)))
     facts = {name: piece[name] for name in ("content", "documents", "bytes")}
-    task.store.commit("clean", item["key"], {"text": piece["file"]}, **facts, dropped=dropped, examples=examples)
+    store.commit(
+        "clean", item["key"], {"text": piece["file"]}, **facts, dropped=cleaner.dropped, examples=cleaner.examples
+    )
+
+
+def _judges(store: Store, steps: list[tuple[str, Json]]) -> Iterator[tuple[str, Judge]]:
+    # The imports wait, since `minimal` needs none of them and NumPy alone costs more than a small piece.
+    for name, settings in steps:
+        if name == "custom":
+            from tokenonce.clean.custom import custom_judge
+
+            yield settings["label"], custom_judge(store, settings)
+        elif name != "unicode":
+            from tokenonce.clean.steps import make_judge
+
+            yield name, make_judge(name, settings)

@@ -9,14 +9,43 @@ from tokenonce.plan.planner import Planner
 
 def cleaning_settings(plan: Planner, source_name: str) -> tuple[Json, Json] | None:
     """What goes into the key of each cleaned piece, and the task's settings."""
-    steps: Json = {"unicode": {}} if plan.config.sources[source_name].clean.preset == "minimal" else {}
+    source = plan.config.sources[source_name]
+    steps = source.clean.steps(source.language)
     return {"steps": steps}, {"steps": steps}
 
 
 def review(plan: Planner, source_name: str, read: int, dropped: dict[str, int]) -> None:
-    """Warn of a step that drops most of a source, and refuse a source of which nothing is left."""
-    by_step: Counter[str] = Counter()
+    """Warn of a step that drops most of a source, and refuse a source of which cleaning leaves nothing."""
+    by_step: dict[str, Counter[str]] = {}
     for reason, count in dropped.items():
-        by_step[reason.partition(":")[0]] += count
-    if read and by_step.total() == read:
-        raise UserError(f"source '{source_name}': the step {by_step.most_common(1)[0][0]} left no document.")
+        step, _, detail = reason.partition(": ")
+        by_step.setdefault(step, Counter())[detail] = count
+    source = plan.config.sources[source_name]
+    ran = [name for name, _ in source.clean.steps(source.language)] + [step.label for step in source.clean.custom]
+    steps = sorted((step for step in by_step if step in ran), key=lambda step: -by_step[step].total())
+    if not steps:
+        return
+
+    def account(step: str) -> str:
+        commonest = by_step[step].most_common(1)[0][0]
+        return f"`{step}` dropped {by_step[step].total():,} (mostly: {commonest})"
+
+    cure = _cure(steps[0], by_step[steps[0]].most_common(1)[0][0], source.language)
+    if sum(dropped.values()) == read:
+        accounts = ", ".join(map(account, steps))
+        raise UserError(f"source '{source_name}': cleaning left none of its {read:,} documents: {accounts}. {cure}")
+    if 2 * sum(by_step[step].total() for step in steps) > read:
+        accounts = ", ".join(map(account, steps[:3]))
+        plan.notices.append(
+            f"warning: source '{source_name}': cleaning dropped most of its {read:,} documents: {accounts}. {cure}"
+        )
+
+
+def _cure(step: str, detail: str, language: str) -> str:
+    if step == "language" and detail.startswith("looks like "):
+        return (
+            f"The source's `language` is {language}; if that is wrong, set `language: {detail.split()[-1]}` or `any`."
+        )
+    if "." in step:
+        return "To keep a document, the function must return its text or True."
+    return f"If that is not meant, adjust the step under `clean`, or set `{step}: false` there."

@@ -1,11 +1,73 @@
 """Which of a dataset's documents are left out as duplicates, or for sharing text with a task."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING
 
-from tokenonce.keys import Json
-from tokenonce.plan.planner import Planner
+from tokenonce.keys import Json, make_key
+from tokenonce.plan.planner import Planner, Subject
+
+if TYPE_CHECKING:
+    from tokenonce.plan.datasets import TokenizedSource
 
 
-def exclusions(plan: Planner, dataset_name: str, sources: Sequence[Any]) -> list[tuple[str, Json]] | None:
-    return []
+def exclusions(plan: Planner, dataset_name: str, sources: Sequence[TokenizedSource]) -> list[tuple[str, Json]] | None:
+    """Each fate that the dataset asks for, with the record of the documents that meet it."""
+    subject, spec = Subject("dataset", dataset_name), plan.config.datasets[dataset_name]
+    asked = {}
+    if spec.dedup.method != "none":
+        asked["DUPLICATE"] = _duplicates(plan, subject, sources)
+    found = [(fate, record) for fate, record in asked.items() if record]
+    return found if len(found) == len(asked) else None
+
+
+def _duplicates(plan: Planner, subject: Subject, sources: Sequence[TokenizedSource]) -> Json | None:
+    dedup = plan.config.datasets[subject.name].dedup
+    if dedup.method == "exact":
+        files = [each.shard["files"]["index"] for source in sources for each in source.shards]
+        return _select(plan, "dedup", "duplicates", subject, _shards(sources, files), {"bands": None})
+    records = _by_piece(plan, "sign", "signatures", sources, dedup.keyed(), dedup.keyed())
+    if records is None:
+        plan.later("dedup", subject)
+        return None
+    files = [record["files"]["bands"] for record in records]
+    return _select(plan, "dedup", "duplicates", subject, _shards(sources, files), {"bands": dedup.bands})
+
+
+def _by_piece(
+    plan: Planner, rule: str, kind: str, sources: Sequence[TokenizedSource], recipe: object, settings: Json
+) -> list[Json] | None:
+    """What `rule` makes of each shard's text. It depends on no tokenizer and no other piece."""
+    records, complete, recipe_key = [], True, make_key(rule, recipe)
+    for source in sources:
+        subject = Subject("source", source.name)
+        for each in source.shards:
+            key = make_key(kind, each.text["content"], recipe_key)
+            if record := plan.have(rule, kind, key):
+                records.append(record)
+                continue
+            complete = False
+            if each.need_text(plan):
+                plan.want(rule, subject, key, {"piece": each.text}, settings=settings, size=each.text["bytes"])
+            else:
+                plan.later(rule, subject)
+    return records if complete else None
+
+
+def _shards(sources: Sequence[TokenizedSource], files: list[Json]) -> list[Json]:
+    shards = [(source.held_out, each.shard["documents"]) for source in sources for each in source.shards]
+    return [
+        {"held_out": held_out, "documents": documents, "file": file}
+        for (held_out, documents), file in zip(shards, files, strict=True)
+    ]
+
+
+def _select(
+    plan: Planner, rule: str, kind: str, subject: Subject, shards: list[Json], keyed: Json, **unkeyed: object
+) -> Json | None:
+    key = make_key(kind, keyed, [(shard["held_out"], shard["documents"], shard["file"]["sha256"]) for shard in shards])
+    record = plan.have(rule, kind, key)
+    if record is None:
+        plan.want(rule, subject, key, {"shards": shards, **keyed, **unkeyed})
+    return record

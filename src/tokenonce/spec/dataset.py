@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Annotated, Any
 
 from tokenonce.spec.base import Invalid, Parse, Section, setting
+from tokenonce.spec.dedup import Dedup
 from tokenonce.spec.units import Count, Several, Share, as_list
 
 
@@ -55,6 +56,7 @@ class Dataset(Section):
     )
     tokenizer: str = setting("One of `tokenizers`.")
     validation: Validation = setting("What is held out.", Validation(max_tokens=10**7))
+    dedup: Dedup = setting("`none`, `exact` or `near`.", Dedup(method="none"))
 
     def __post_init__(self) -> None:
         for name in self.validation.sources:

@@ -8,6 +8,7 @@ from urllib.parse import urlsplit
 
 from tokenonce.spec.base import Invalid, Section, setting
 from tokenonce.spec.cleaning import Cleaning
+from tokenonce.spec.languages import Language
 from tokenonce.spec.reading import Reading
 from tokenonce.spec.units import Expanded, FilePath, Several, as_list
 
@@ -81,4 +82,5 @@ class Location(Section):
 class Source(Reading, Location):
     """A corpus."""
 
-    clean: Cleaning = setting("`none` or `minimal`.", Cleaning())
+    clean: Cleaning = setting("`none`, `minimal` or `web`, or a mapping of steps.", Cleaning())
+    language: Language = setting("For cleaning: the language to keep, which selects the rules. A code, or `any`.", "en")
