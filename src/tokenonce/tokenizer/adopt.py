@@ -5,7 +5,6 @@ from pathlib import Path
 from typing import Any
 
 import orjson
-from tokenizers import Tokenizer
 
 from tokenonce.keys import Json, make_key
 from tokenonce.store import Store
@@ -20,9 +19,7 @@ _AS_IT_STANDS = {"tokenizer_class": "", "clean_up_tokenization_spaces": False}
 
 def adopt(store: Store, key: str, folder: Path, eos_token: str | None) -> Json:
     """Commit the record of kind "tokenizer" for a folder of tokenizer files."""
-    definition, config = read_folder(folder)
-    text = orjson.dumps(definition)
-    tokenizer = Tokenizer.from_buffer(text)
+    tokenizer, definition, config = read_folder(folder)
     named = name_tokens(tokenizer, config, eos_token)
     ids = {role: tokenizer.token_to_id(name) for role, name in named.items()}
     start_id, _ = template(tokenizer)
@@ -33,7 +30,7 @@ def adopt(store: Store, key: str, folder: Path, eos_token: str | None) -> Json:
     ready = _AS_IT_STANDS | named | {name: config[name] for name in _CARRIED_OVER if config.get(name)}
     with store.draft() as draft:
         draft.mkdir()
-        (draft / "tokenizer.json").write_bytes(text)
+        (draft / "tokenizer.json").write_bytes(orjson.dumps(definition))
         (draft / "tokenizer_config.json").write_text(json.dumps(ready, indent=2, sort_keys=True) + "\n")
         files = store.keep_folder(draft)
     return store.commit(

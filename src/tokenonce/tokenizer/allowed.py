@@ -52,8 +52,6 @@ def refusal(definition: Json) -> str | None:
         return "its pre-tokenizer is not a tested one"
     if len(set(model["vocab"].values())) != len(model["vocab"]):
         return "two of its tokens share an id"
-    if len(set(map(tuple, model["merges"]))) != len(model["merges"]):
-        return "it lists a merge twice"
     return _added_tokens_refusal(definition["added_tokens"])
 
 

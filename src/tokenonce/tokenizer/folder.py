@@ -3,6 +3,7 @@
 import json
 from pathlib import Path
 
+import orjson
 from tokenizers import Tokenizer
 
 from tokenonce.errors import UserError, some
@@ -11,8 +12,8 @@ from tokenonce.keys import Json
 _VOCABULARIES = ("vocab.json", "merges.txt", "vocab.txt", "*.model")
 
 
-def read_folder(folder: Path) -> tuple[Json, Json]:
-    """A `tokenizer.json` in the library's present form, with nothing that cuts, pads or draws lots; and its config."""
+def read_folder(folder: Path) -> tuple[Tokenizer, Json, Json]:
+    """The tokenizer, its `tokenizer.json` with nothing that cuts, pads or draws lots, and its config."""
     config, special = (_read_json(folder / name) for name in ("tokenizer_config.json", "special_tokens_map.json"))
     # As in transformers, the older file wins unless the config is of the newer kind.
     config = special | config if "added_tokens_decoder" in config else config | special
@@ -24,18 +25,19 @@ def read_folder(folder: Path) -> tuple[Json, Json]:
         given, named = _convert(folder, config)
         config |= named
     try:
-        definition = json.loads(Tokenizer.from_str(json.dumps(given | {"truncation": None, "padding": None})).to_str())
+        tokenizer = Tokenizer.from_buffer(orjson.dumps(given | {"truncation": None, "padding": None}))
     except Exception as error:  # the library raises nothing narrower
         raise UserError(
             f"tokenizer.json is not a tokenizer that the tokenizers library can load ({error}). "
             "Check that it is the right file; if a newer release wrote it, upgrade tokenizers."
         ) from None
+    definition = orjson.loads(tokenizer.to_str())  # in the library's present form, whichever release wrote it
     model = definition["model"]
     if model["type"] == "Unigram":
         model["vocab"] = given["model"]["vocab"]  # the library's round trip moves the last digit of some scores
     if model["type"] == "BPE":
         model["dropout"] = None
-    return definition, config
+    return tokenizer, definition, config
 
 
 def _read_text(path: Path) -> str:
