@@ -22,6 +22,7 @@ STAGES = {
     "decontaminate": Stage("tokenonce.dedup.decontaminate", "cpu"),
     "assemble": Stage("tokenonce.assemble.job", "cpu"),
     "gate": Stage("tokenonce.gate.job", "cpu"),
+    "build_model": Stage("tokenonce.model.average", "cpu"),
     "train": Stage("tokenonce.train.job", "gpu"),
     "evaluate": Stage("tokenonce.evaluate.job", "gpu"),
     "show": Stage("tokenonce.publish.job", "local"),

@@ -4,6 +4,12 @@ use rule download as gate with:
         touch(launch.receipt("gate")),
 
 
+# Weights that take no training: the average of runs, or a new model as it starts.
+use rule download as build_model with:
+    output:
+        touch(launch.receipt("build_model")),
+
+
 # On Slurm, this is a light local job that submits the GPU job and sees it through.
 use rule download as train with:
     output:

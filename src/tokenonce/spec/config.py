@@ -2,12 +2,15 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from typing import Any
 
 from tokenonce.errors import suggest
 from tokenonce.spec.base import Invalid, Section, setting
 from tokenonce.spec.dataset import Dataset
+from tokenonce.spec.lineage import check_lineage
 from tokenonce.spec.run import Run
 from tokenonce.spec.source import Source
+from tokenonce.spec.sweep import expand_sweeps
 from tokenonce.spec.tokenizer import Tokenizer
 from tokenonce.spec.units import FilePath, Named, Size
 
@@ -25,6 +28,10 @@ class Config(Section):
     datasets: Named[Dataset] = setting("Datasets, by name.", {})
     runs: Named[Run] = setting("Runs, by name.", {})
 
+    @classmethod
+    def expand(cls, value: Any) -> Any:
+        return expand_sweeps(value)
+
     def __post_init__(self) -> None:
         if self.shard_size < 100:
             raise Invalid("needs a unit, as in 256MB", "shard_size")
@@ -37,6 +44,7 @@ class Config(Section):
             _refer([dataset.tokenizer], self.tokenizers, "tokenizer", "datasets", name, "tokenizer")
         for name, run in self.runs.items():
             _refer([run.dataset], self.datasets, "dataset", "runs", name, "dataset")
+        check_lineage(self.runs)
 
 
 def _refer(names: Iterable[str | None], known: Mapping[str, object], kind: str, *at: str) -> None:

@@ -1,0 +1,1 @@
+"""From a dataset's tokens to what a model is given: sequences, their order, masks and targets. NumPy only."""

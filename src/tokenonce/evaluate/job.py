@@ -1,0 +1,64 @@
+"""The job `evaluate`. Its task names one model, and each item is something to score it on."""
+
+import functools
+import json
+import math
+import time
+
+import torch
+
+from tokenonce.batches.held_out import scores_all_text
+from tokenonce.batches.rows import Layout
+from tokenonce.dataset import Dataset
+from tokenonce.errors import UserError
+from tokenonce.keys import Json
+from tokenonce.model.device import choose_device, device_name, explaining_memory
+from tokenonce.model.scorer import Scorer, as_tensors, load_scorer
+from tokenonce.model.validation import validation_sums
+from tokenonce.store import Store
+from tokenonce.task import Task
+
+TOKENS_AT_ONCE = {"cpu": 2048, "cuda": 16384}
+
+
+def run(task: Task, item: Json) -> None:
+    if not task.force and task.store.finished("score", item["key"]):
+        return
+    began, device = time.monotonic(), choose_device()
+    with explaining_memory("The model is scored in float32 on one device: give the run one with more memory."):
+        scorer, context = _loaded(str(task.store.root), json.dumps(task.settings["model"]), device)
+        facts = _validate(task.store, item, scorer, context, device)
+    seconds = round(time.monotonic() - began, 2)
+    task.store.commit("score", item["key"], {}, **facts, device=device_name(device), seconds=seconds)
+
+
+@functools.lru_cache(1)
+def _loaded(store: str, origin: str, device: torch.device) -> tuple[Scorer, int]:
+    """The task's model and its context length, loaded once for all items."""
+    scorer = load_scorer(Store(store), json.loads(origin))
+    context = scorer.context()
+    return scorer.to(device), context
+
+
+def _validate(store: Store, item: Json, scorer: Scorer, context: int, device: torch.device) -> Json:
+    dataset = Dataset(store, store.record("dataset", item["dataset"]) or {})
+    layout = Layout(item["tokenizer"], scorer.objective, **{"length": context, **item["layout"]})
+    rows_at_once = max(1, TOKENS_AT_ONCE[device.type] // layout.length)
+    sums = validation_sums(
+        lambda batch: scorer(**as_tensors(batch, device)), dataset, layout, rows_at_once, trim=not scorer.own_code
+    )
+    if not sums.isfinite().all():
+        raise UserError("the validation loss is not finite: the model's weights have diverged or are damaged.")
+    sizes = [source["validation"]["bytes"] if scores_all_text(layout) else 0 for source in dataset.sources]
+    return {
+        "metrics": _metrics(*sums.sum(0).tolist(), size=sum(sizes)),
+        "sources": [_metrics(*row, size=size) for row, size in zip(sums.tolist(), sizes, strict=True)],
+        "sequence_length": layout.length,
+    }
+
+
+def _metrics(loss: float, tokens: float, size: int) -> Json:
+    if not tokens:
+        return {}
+    per_byte = {"bits_per_byte": loss / size / math.log(2)} if size else {}
+    return {"loss": loss / tokens, "perplexity": math.exp(min(loss / tokens, 700)), **per_byte, "tokens": int(tokens)}

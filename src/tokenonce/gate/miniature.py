@@ -1,0 +1,44 @@
+"""A model of the same design as a large one, small enough to run on any CPU."""
+
+import contextlib
+from typing import Any
+
+import torch
+from torch import nn
+
+from tokenonce.keys import Json
+from tokenonce.model.build import from_config, skeleton
+
+MOST_PARAMETERS = 40_000_000
+VOCABULARY = 256
+LAYERS = 2
+HEAD_WIDTH = 8
+
+
+def miniature(model: Any, objective: str) -> nn.Module | None:
+    """Fewer layers and tokens; narrower too, if it must be. None if no such cut fits the design."""
+    for narrow in (False, True):
+        with contextlib.suppress(Exception):
+            config = type(model.config).from_dict(_cut(model.config, narrow))
+            if sum(weight.numel() for weight in skeleton(config, objective).parameters()) <= MOST_PARAMETERS:
+                torch.manual_seed(0)
+                small = from_config(config, objective)
+                if narrow:  # a failure could be the narrowing's doing, so it must not be held against the user
+                    small(torch.arange(8)[None])
+                return small
+    return None
+
+
+def _cut(config: Any, narrow: bool) -> Json:
+    settings, layers = config.to_dict(), config.num_hidden_layers
+    for name, value in settings.items():
+        if name.endswith("token_id") and isinstance(value, int) and value >= VOCABULARY:
+            settings[name] = 0
+        elif name.endswith("layer_types") and isinstance(value, list):
+            settings[name] = value[:LAYERS]
+    smaller = {"vocab_size": VOCABULARY, "num_hidden_layers": min(layers, LAYERS)}
+    if narrow:
+        smaller |= {"hidden_size": config.num_attention_heads * HEAD_WIDTH, "head_dim": HEAD_WIDTH}
+        smaller |= {name: 32 for name, value in settings.items() if name.endswith("intermediate_size") and value}
+    smaller = {config.attribute_map.get(name, name): value for name, value in smaller.items()}
+    return settings | {name: value for name, value in smaller.items() if name in settings}

@@ -1,0 +1,149 @@
+"""From an origin to a torch module."""
+
+import dataclasses
+from pathlib import Path
+from typing import Any
+
+import safetensors.torch
+import torch
+import transformers
+from torch import nn
+from transformers.models.auto import modeling_auto
+
+from tokenonce.errors import UserError, some, suggest
+from tokenonce.keys import Json
+from tokenonce.model.factory import call_factory
+from tokenonce.store import Store
+
+transformers.logging.set_verbosity_error()
+transformers.logging.disable_progress_bar()
+
+TYPES = {
+    "causal": modeling_auto.MODEL_FOR_CAUSAL_LM_MAPPING_NAMES,
+    "masked": modeling_auto.MODEL_FOR_MASKED_LM_MAPPING_NAMES,
+}
+CONTEXT_NAMES = ("max_position_embeddings", "max_seq_len")
+# Configs act on these without declaring them.
+_UNDECLARED = {"attn_implementation", "head_dim", "rope_scaling", "rope_theta", "tie_word_embeddings"}
+
+
+def build(store: Store, origin: Json, seed: int = 0) -> nn.Module:
+    """The model, in float32 on the CPU. `seed` decides new weights."""
+    torch.manual_seed(seed)
+    if "factory" in origin:
+        module = call_factory(store, origin)
+        if "weights" in origin:
+            safetensors.torch.load_model(module, weights_folder(store, origin) / "model.safetensors")
+        return module
+    config = configure(store, origin)
+    if "weights" not in origin:
+        return from_config(config, origin["objective"])
+    model, report = _auto_class(origin["objective"]).from_pretrained(
+        weights_folder(store, origin),
+        config=config,
+        dtype=torch.float32,
+        use_safetensors=True,
+        trust_remote_code=False,
+        output_loading_info=True,
+    )
+    if report["missing_keys"]:
+        raise UserError(
+            f"the stored model has no weights for {some(sorted(report['missing_keys']), 3)}. "
+            "Use one that was saved with its language-modelling head."
+        )
+    return model
+
+
+def skeleton(config: Any, objective: str) -> nn.Module:
+    """The model with shapes but no memory."""
+    with torch.device("meta"):
+        return from_config(config, objective)
+
+
+def from_config(config: Any, objective: str) -> nn.Module:
+    return _auto_class(objective).from_config(config, dtype=torch.float32, trust_remote_code=False)
+
+
+def weights_folder(store: Store, origin: Json) -> Path:
+    return store.folder({"files": origin["weights"]})
+
+
+def configure(store: Store, origin: Json) -> Any:
+    """The transformers config of an origin."""
+    objective = origin["objective"]
+    if "weights" in origin:
+        stored, _ = transformers.PreTrainedConfig.get_config_dict(weights_folder(store, origin))
+        kind = _config_class(stored.get("model_type", ""), objective)
+        config = kind.from_dict({**stored, **_checked(kind, origin["config"])})
+    else:
+        kind = _config_class(origin["type"], objective)
+        config = _new_config(kind, _checked(kind, origin["config"]), origin)
+    # BERT's kin have a causal class too, which sees the answer unless it is told to be a decoder.
+    if config.model_type in TYPES["masked"] and getattr(config, "is_decoder", False) != (objective == "causal"):
+        raise _unsuited(config.model_type, objective)
+    return config
+
+
+def position_offset(model: nn.Module) -> int:
+    """The number of the first position. RoBERTa's kin count on from their padding id, which makes it 2."""
+    for name, module in model.named_modules():
+        if name.endswith("position_embeddings") and getattr(module, "padding_idx", None) is not None:
+            return int(module.padding_idx) + 1  # type: ignore[arg-type]
+    return 0
+
+
+def context_length(model: Any) -> int | None:
+    """The longest sequence that a transformers model takes, if it has a limit."""
+    config = model.config.get_text_config()
+    limit = next((getattr(config, name) for name in CONTEXT_NAMES if getattr(config, name, None)), 0)
+    return limit - position_offset(model) if limit > 0 else None
+
+
+def _new_config(kind: Any, given: Json, origin: Json) -> Any:
+    tokenizer, default = origin["tokenizer"], kind()
+    derived = {
+        "vocab_size": tokenizer["vocab_size"],
+        "bos_token_id": tokenizer["bos_id"] if tokenizer["start_id"] is None else tokenizer["start_id"],
+        "eos_token_id": tokenizer["eos_id"],
+        # Models never train the padding token's embedding, so the end token must not stand in for it.
+        "pad_token_id": None if tokenizer["pad_id"] == tokenizer["eos_id"] else tokenizer["pad_id"],
+    }
+    settings = {kind.attribute_map.get(name, name): value for name, value in derived.items()} | given
+    for name in CONTEXT_NAMES:
+        if origin["length"] and getattr(default, name, 0) > 0:
+            offset = position_offset(skeleton(kind(**settings), origin["objective"]))
+            settings.setdefault(kind.attribute_map.get(name, name), origin["length"] + offset)
+    return kind(**settings)
+
+
+def _checked(kind: Any, given: Json) -> Json:
+    """The user's settings under the config's own names. transformers would take a misspelt one in silence."""
+    fields = [field.name for field in dataclasses.fields(kind)] if dataclasses.is_dataclass(kind) else []
+    known = {*fields, *kind().to_dict(), *kind.attribute_map, *_UNDECLARED}
+    for name in given:
+        if name not in known:
+            raise UserError(f"model.config: a {kind.model_type} model has no '{name}'; {suggest(name, sorted(known))}")
+    return {kind.attribute_map.get(name, name): value for name, value in given.items()}
+
+
+def _config_class(model_type: str, objective: str) -> Any:
+    if model_type in TYPES[objective]:
+        return transformers.CONFIG_MAPPING[model_type]
+    if any(model_type in types for types in TYPES.values()):
+        raise _unsuited(model_type, objective)
+    raise UserError(
+        f"transformers {transformers.__version__} has no {objective} language model of the type '{model_type}'; "
+        f"{suggest(model_type, TYPES[objective])}"
+    )
+
+
+def _unsuited(model_type: str, objective: str) -> UserError:
+    other = "masked" if objective == "causal" else "causal"
+    return UserError(
+        f"the objective '{objective}' does not suit this {model_type} model, which is {other}. "
+        f"Set `objective: {other}`, or choose another model."
+    )
+
+
+def _auto_class(objective: str) -> Any:
+    return transformers.AutoModelForCausalLM if objective == "causal" else transformers.AutoModelForMaskedLM

@@ -1,0 +1,50 @@
+"""Choosing the device, and explaining when it runs out of memory."""
+
+import os
+import socket
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import torch
+
+from tokenonce.errors import UserError
+
+
+def choose_device() -> torch.device:
+    """This rank's GPU. A CPU will do only where the cluster file says so, or off the cluster."""
+    asked = os.environ.get("TOKENONCE_DEVICE")
+    if asked == "cpu" or (asked is None and not torch.cuda.is_available()):
+        return torch.device("cpu")
+    if not torch.cuda.is_available():
+        raise UserError(
+            f"this GPU job found no GPU on {socket.gethostname()}: {_why_no_gpu()}. "
+            "To run on CPUs instead, set `device: cpu` under `gpu` in the cluster file."
+        )
+    # Slurm may show each rank only its own GPU.
+    device = torch.device("cuda", int(os.environ.get("LOCAL_RANK", 0)) % torch.cuda.device_count())
+    torch.cuda.set_device(device)
+    return device
+
+
+def device_name(device: torch.device) -> str:
+    return torch.cuda.get_device_name(device) if device.type == "cuda" else "cpu"
+
+
+@contextmanager
+def explaining_memory(cure: str) -> Iterator[None]:
+    try:
+        yield
+    except RuntimeError as error:
+        if isinstance(error, torch.OutOfMemoryError) or "can't allocate memory" in str(error):
+            raise UserError(f"out of memory. {cure}") from None
+        raise
+
+
+def _why_no_gpu() -> str:
+    if not (torch.version.cuda or torch.version.hip):
+        return f"torch {torch.__version__} is built for CPUs only; install a CUDA or ROCm build (see envs/)"
+    shown = [f"{name}={value!r}" for name, value in os.environ.items() if name.endswith("_VISIBLE_DEVICES")]
+    return (
+        f"torch {torch.__version__} sees none ({', '.join(shown) or 'Slurm named no device'}); "
+        "check the partition, `gpus_per_node`, the driver, and that a container is given the GPUs"
+    )

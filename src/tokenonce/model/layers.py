@@ -1,0 +1,45 @@
+"""A model's repeated layers: the units that are sharded, compiled, and computed again to save memory."""
+
+import functools
+
+import torch
+from torch import nn
+from torch.utils.checkpoint import checkpoint
+from transformers import PreTrainedModel
+
+from tokenonce.errors import UserError
+from tokenonce.model.scorer import Scorer
+
+
+def layers_of(module: nn.Module) -> list[nn.Module]:
+    """The members of the outermost lists of modules, each once."""
+    if isinstance(module, nn.ModuleList | nn.Sequential) and len(set(map(type, module))) == 1:
+        callable_members = [member for member in module if type(member).forward is not nn.Module.forward]
+        if callable_members:
+            return list(dict.fromkeys(callable_members))
+    return list(dict.fromkeys(layer for child in module.children() for layer in layers_of(child)))
+
+
+def is_torchscript(module: nn.Module) -> bool:
+    return any(isinstance(each, torch.jit.ScriptModule) for each in module.modules())
+
+
+def checkpoint_activations(scorer: Scorer) -> None:
+    model = scorer.model
+    if is_torchscript(model):
+        reason = "it is TorchScript"
+    elif isinstance(model, PreTrainedModel):
+        if model.supports_gradient_checkpointing:
+            model.gradient_checkpointing_enable({"use_reentrant": False})
+            return
+        reason = f"transformers does not offer it for {model.config.model_type}"
+    elif layers := layers_of(model):
+        for layer in layers:
+            layer.forward = functools.partial(checkpoint, layer.forward, use_reentrant=False)
+        return
+    else:
+        reason = "it keeps no layers of one class in an nn.ModuleList or nn.Sequential"
+    raise UserError(
+        f"this model cannot do activation checkpointing, since {reason}. "
+        "Remove `activation_checkpointing`, and lower `micro_batch_size` to save memory."
+    )

@@ -1,0 +1,149 @@
+"""One way to ask any model for its loss on a batch, whoever wrote it and whichever its objective."""
+
+import contextlib
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+from transformers import PreTrainedModel
+from transformers.activations import NewGELUActivation
+
+from tokenonce.batches.rows import Batch
+from tokenonce.errors import UserError
+from tokenonce.keys import Json
+from tokenonce.model import loss
+from tokenonce.model.build import build, context_length, position_offset
+from tokenonce.store import Store
+
+DEFAULT_CONTEXT = 1024  # for a model that states no limit
+
+
+def load_scorer(store: Store, origin: Json, seed: int = 0) -> "Scorer":
+    """An origin's model on the CPU, in evaluation mode."""
+    scorer = Scorer(build(store, origin, seed), origin["objective"], own_code="factory" in origin)
+    scorer.choose_loss()
+    return scorer
+
+
+class Scorer(nn.Module):
+    """Called with a Batch's tensors, it gives the sum of the scored tokens' losses.
+
+    DDP and FSDP wrap this module rather than the model, so that the head's weights are at hand for the loss.
+    """
+
+    def __init__(self, model: nn.Module, objective: str, own_code: bool = False) -> None:
+        super().__init__()
+        self.model: Any = model
+        self.objective = objective
+        self.own_code = own_code  # it is given ids alone, and always at the full length, at which it may be traced
+        self.from_hidden = False
+        self.offset = 0 if own_code else position_offset(model)
+        for module in model.modules():
+            for name, child in module.named_children():
+                if type(child) is NewGELUActivation:  # the same function, in one kernel rather than eight
+                    setattr(module, name, nn.GELU("tanh"))
+        self.eval()
+
+    @torch.no_grad()
+    def choose_loss(self) -> None:
+        """Skip the model's own head if its logits are that head's output, untouched: some models scale or cap them."""
+        head = self.model.get_output_embeddings() if isinstance(self.model, PreTrainedModel) else None
+        if self.own_code or type(head) is not nn.Linear:
+            return
+        ids = torch.arange(4, 8, device=head.weight.device)[None]
+        marker = torch.linspace(-1e3, 1e3, 4 * head.out_features, device=ids.device).view(1, 4, -1)
+        with _replaced(head, lambda hidden: marker.clone()):
+            self.from_hidden = torch.equal(self.logits(ids), marker)
+
+    def forward(
+        self, ids: Tensor, scored: Tensor, targets: Tensor, real: Tensor | None = None, positions: Tensor | None = None
+    ) -> Tensor:
+        if not torch.is_grad_enabled():
+            return self.token_scores(ids, scored, targets, real, positions)[0].sum(dtype=torch.float64)
+        output, rows = self._scored_rows(ids, scored, real, positions)
+        if self.from_hidden:
+            head = self.model.get_output_embeddings()
+            total = loss.summed_loss(rows, head.weight, head.bias, targets)
+        else:
+            total = functional.cross_entropy(rows.float(), targets, reduction="sum")
+        if not self.own_code and torch.is_tensor(getattr(output, "aux_loss", None)):  # experts' load balancing
+            total = total + self.model.config.router_aux_loss_coef * output.aux_loss * len(targets)
+        return total
+
+    @torch.no_grad()
+    def token_scores(
+        self, ids: Tensor, scored: Tensor, targets: Tensor, real: Tensor | None = None, positions: Tensor | None = None
+    ) -> tuple[Tensor, Tensor]:
+        """Each scored token's loss, and whether it was the likeliest. Logits are computed for those tokens alone."""
+        _, rows = self._scored_rows(ids, scored, real, positions)
+        if self.from_hidden:
+            head = self.model.get_output_embeddings()
+            return loss.token_scores(rows, head.weight, head.bias, targets)
+        return functional.cross_entropy(rows.float(), targets, reduction="none"), rows.argmax(1) == targets
+
+    def logits(self, ids: Tensor, real: Tensor | None = None, positions: Tensor | None = None) -> Tensor:
+        return _logits_in(self._call(ids, real, positions))
+
+    def context(self) -> int:
+        """The length at which to score a model that was not trained here."""
+        if not self.own_code:
+            return context_length(self.model) or DEFAULT_CONTEXT
+        length = DEFAULT_CONTEXT
+        while length > 2:
+            with contextlib.suppress(Exception), torch.no_grad():  # only trying tells what a user's module takes
+                self.logits(torch.zeros(1, length, dtype=torch.long))
+                break
+            length //= 2
+        return length
+
+    def _scored_rows(
+        self, ids: Tensor, scored: Tensor, real: Tensor | None, positions: Tensor | None
+    ) -> tuple[Any, Tensor]:
+        """The model's output, and its hidden states or else its logits at the scored positions."""
+        head = self.model.get_output_embeddings() if self.from_hidden else None
+        with _replaced(head, lambda hidden: hidden) if head else contextlib.nullcontext():
+            output = self._call(ids, real, positions)
+        rows = _logits_in(output).flatten(0, 1)
+        return output, rows if len(scored) == len(rows) else rows.index_select(0, scored)
+
+    def _call(self, ids: Tensor, real: Tensor | None, positions: Tensor | None) -> Any:
+        if self.own_code:
+            return self.model(ids)
+        options: Json = {} if positions is None else {"position_ids": positions + self.offset}
+        if self.objective == "causal":
+            # Padding on the right is never seen, and transformers tells documents apart by their positions.
+            options["use_cache"] = False
+        elif positions is not None:
+            document = (positions == 0).cumsum(1)
+            apart = document[:, None, :, None] != document[:, None, None, :]
+            options["attention_mask"] = torch.zeros_like(apart, dtype=torch.float32).masked_fill_(apart, -torch.inf)
+        elif real is not None:
+            options["attention_mask"] = real.long()
+        return self.model(input_ids=ids, **options)
+
+
+def as_tensors(batch: Batch, device: torch.device) -> dict[str, Tensor]:
+    arrays = {name: array for name, array in batch._asdict().items() if array is not None}
+    return {name: torch.from_numpy(array).to(device, non_blocking=True) for name, array in arrays.items()}
+
+
+def _logits_in(output: Any) -> Tensor:
+    if isinstance(output, dict):
+        output = output.get("logits")
+    elif isinstance(output, tuple | list) and output:
+        output = getattr(output, "logits", output[0])
+    if not isinstance(output, Tensor) or output.ndim != 3:
+        found = f"the shape {list(output.shape)}" if isinstance(output, Tensor) else type(output).__name__
+        raise UserError(f"the model should return logits of the shape [batch, length, vocabulary], not {found}.")
+    return output
+
+
+@contextlib.contextmanager
+def _replaced(module: Any, forward: Callable[[Tensor], Tensor]) -> Iterator[None]:
+    module.forward = forward
+    try:
+        yield
+    finally:
+        del module.forward

@@ -1,0 +1,32 @@
+"""A model's loss on the validation split, during training and after it."""
+
+import itertools
+from collections.abc import Callable
+
+import torch
+from torch import Tensor
+
+from tokenonce.batches.held_out import validation_rows
+from tokenonce.batches.rows import Batch, Layout
+from tokenonce.dataset import Dataset
+
+
+@torch.no_grad()
+def validation_sums(
+    loss_of: Callable[[Batch], Tensor],
+    dataset: Dataset,
+    layout: Layout,
+    rows_at_once: int,
+    trim: bool,
+    rank: int = 0,
+    ranks: int = 1,
+) -> Tensor:
+    """This rank's summed loss and count of scored tokens, for each source. All ranks make equally many passes."""
+    sums = torch.zeros(len(dataset.sources), 2, dtype=torch.float64)
+    for source in range(len(dataset.sources)):
+        rows = validation_rows(dataset, source, layout)
+        while of_all_ranks := list(itertools.islice(rows, rows_at_once * ranks)):
+            batch = layout.batch(of_all_ranks[rank::ranks] or [layout.filler()], trim)
+            sums[source, 0] += loss_of(batch).item()
+            sums[source, 1] += len(batch.targets)
+    return sums
