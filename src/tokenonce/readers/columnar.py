@@ -7,7 +7,7 @@ from typing import IO
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from tokenonce.readers.content import BLOCK_BYTES, FETCH_AGAIN, Content
+from tokenonce.readers.content import BLOCK_BYTES, FETCH_AGAIN, MAX_DOCUMENT_BYTES, Content
 from tokenonce.readers.fields import Record, columns_for
 
 _BATCH_BYTES = 4 << 20
@@ -26,13 +26,13 @@ def read_arrow(content: Content, fields: list[str]) -> Iterator[tuple[int, Recor
 
 
 def _rows(
-    content: Content, fields: list[str], kind: str, batches: Callable[[IO[bytes], list[str]], Batches]
+    content: Content, fields: list[str], kind: str, batches: Callable[[Content, IO[bytes], list[str]], Batches]
 ) -> Iterator[tuple[int, Record]]:
     content.unit = "row"
     start = 1
     with content.seekable() as file:
         try:
-            for batch in batches(file, fields):
+            for batch in batches(content, file, fields):
                 yield from _convert(content, start, batch)
                 start += len(batch)
         except (pa.ArrowException, OSError, UnicodeDecodeError) as error:
@@ -53,17 +53,19 @@ def _convert(content: Content, start: int, batch: pa.RecordBatch) -> Iterator[tu
             content.bad_record(start, "bad value", f"a value cannot be read ({error}). Write the file anew.")
 
 
-def _parquet_batches(file: IO[bytes], fields: list[str]) -> Batches:
+def _parquet_batches(content: Content, file: IO[bytes], fields: list[str]) -> Batches:
     # Without these two settings a whole row group is read at once, and some files are a single one.
     table = pq.ParquetFile(file, buffer_size=BLOCK_BYTES, pre_buffer=False, page_checksum_verification=True)
     columns = _columns(fields, table.schema_arrow.names)
     for index in range(table.num_row_groups):
         group = table.metadata.row_group(index)
+        if group.total_byte_size > (group.num_rows + 1) * MAX_DOCUMENT_BYTES:  # known before anything is unpacked
+            raise content.too_large(None, "Split long texts over several rows.")
         rows = _rows_at_once(group.num_rows, group.total_byte_size)
         yield from table.iter_batches(rows, [index], columns, use_threads=False)
 
 
-def _arrow_batches(file: IO[bytes], fields: list[str]) -> Batches:
+def _arrow_batches(content: Content, file: IO[bytes], fields: list[str]) -> Batches:
     indexed = file.read(6) == b"ARROW1"
     file.seek(-min(8, file.seek(0, os.SEEK_END)), os.SEEK_END)
     if not indexed and file.read() != _END_OF_STREAM:  # pyarrow accepts a stream that is cut between two batches

@@ -50,7 +50,7 @@ class Content:
         """A failure that `on_error: skip` does not lift, since nobody could count the documents lost."""
         return UserError(f"{', '.join(filter(None, [self.name, self._place(number)]))}: {problem}")
 
-    def too_large(self, number: int, cure: str) -> UserError:
+    def too_large(self, number: int | None, cure: str) -> UserError:
         return self.refusal(f"a document is over the limit of {readable_size(MAX_DOCUMENT_BYTES)}. {cure}", number)
 
     def bad_record(self, number: int | None, reason: str, problem: str) -> None:

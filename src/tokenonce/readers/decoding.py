@@ -23,7 +23,7 @@ def utf8_blocks(content: Content, blocks: Iterable[bytes] | None = None) -> Iter
     texts, encoding = webencodings.iter_decode(chain([first], blocks), _declared(content), _KEEP_INVALID)
     if encoding.name == "utf-8":  # nothing to convert, and this is the pipeline's hottest path
         return chain([first.removeprefix(codecs.BOM_UTF8)], blocks)
-    return (text.encode(errors="surrogateescape") for text in texts)
+    return (text.encode(errors="surrogatepass") for text in texts)
 
 
 def utf8_head(content: Content) -> bytes:
@@ -38,6 +38,14 @@ def with_lf(blocks: Iterable[bytes]) -> Iterator[bytes]:
         held = b"\r" if block.endswith(b"\r") else b""
         yield block.removesuffix(held).replace(b"\r\n", b"\n") if b"\r" in block else block
     yield held
+
+
+def with_lf_for_cr(content: Content, blocks: Iterator[bytes]) -> Iterator[bytes]:
+    """For readers of lines: a file that starts with CR for its only line ends, as old Macs saved it, gets LF."""
+    head = utf8_head(content)
+    if b"\n" in head or b"\r" not in head[:-1]:
+        return blocks
+    return (block.replace(b"\r", b"\n") for block in with_lf(blocks))
 
 
 def split_blocks(content: Content, blocks: Iterable[bytes], separator: bytes, cure: str) -> Iterator[list[bytes]]:

@@ -35,7 +35,7 @@ def read_delimited(content: Content, fields: list[str], usual_delimiter: str) ->
     width = len(header)
     for number, row in rows:
         if len(row) < width or any(row[width:]):
-            problem = f"this row has {len(row)} cells, and the header {width}."
+            problem = f"the header has {width} cells, and this row {len(row)}."
             cure = f"Quote cells that hold {dialect['delimiter']!r} or a line break, or set `delimiter`."
             content.bad_record(number, "bad row", f"{problem} {cure}")
         elif row == header and width > 1:

@@ -9,13 +9,14 @@ from typing import Any
 import orjson
 
 from tokenonce.readers.content import TOO_DEEP, Content
-from tokenonce.readers.decoding import is_valid, split_blocks, utf8_blocks
+from tokenonce.readers.decoding import is_valid, split_blocks, utf8_blocks, with_lf_for_cr
 
 _UNREAD = object()
 
 
 def read_json_lines(content: Content) -> Iterator[tuple[int, Any]]:
-    batches = split_blocks(content, utf8_blocks(content), b"\n", "Save the file with one smaller record on each line.")
+    blocks = with_lf_for_cr(content, utf8_blocks(content))
+    batches = split_blocks(content, blocks, b"\n", "Save the file with one smaller record on each line.")
     for number, line in enumerate(chain.from_iterable(batches), 1):
         try:
             value = orjson.loads(line)

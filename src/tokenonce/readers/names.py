@@ -17,7 +17,7 @@ _BOOKKEEPING = re.compile(
     r"""
       state\.json | dataset_(info|infos|dict)\.json | cache-[0-9a-f]{16}.*\.arrow  # the datasets library
     | _SUCCESS | _(common_)?metadata                                              # Spark and Dask
-    | (?i: thumbs\.db | desktop\.ini ) | ~\$.*                                    # Windows and Office
+    | (?i: thumbs\.db | desktop\.ini ) | ~\$.* | .*:Zone\.Identifier             # Windows and Office
     """,
     re.VERBOSE,
 )

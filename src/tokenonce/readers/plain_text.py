@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from itertools import chain
 
 from tokenonce.readers.content import MAX_DOCUMENT_BYTES, Content
-from tokenonce.readers.decoding import is_valid, split_blocks, utf8_blocks, with_lf
+from tokenonce.readers.decoding import is_valid, split_blocks, utf8_blocks, with_lf, with_lf_for_cr
 
 Numbered = Iterator[tuple[int, bytes]]
 
@@ -32,7 +32,8 @@ def _whole(content: Content, blocks: Iterator[bytes]) -> Numbered:
 
 
 def _all_lines(content: Content, blocks: Iterator[bytes]) -> Numbered:
-    return enumerate(chain.from_iterable(split_blocks(content, blocks, b"\n", _SPLIT_FINER)), 1)
+    batches = split_blocks(content, with_lf_for_cr(content, blocks), b"\n", "Set `split_by` to a separator.")
+    return enumerate(chain.from_iterable(batches), 1)
 
 
 def _lines(content: Content, blocks: Iterator[bytes]) -> Numbered:

@@ -21,7 +21,7 @@ from tokenonce.spec.reading import Reading
 
 MAX_LAYERS = 8
 
-_DAMAGE: tuple[type[Exception], ...] = (
+_DAMAGE: tuple[Any, ...] = (
     zlib.error,
     isal_zlib.error,
     lzma.LZMAError,
@@ -67,6 +67,8 @@ def _zip_members(content: Content) -> Iterator[Content]:
             content.bad_record(None, "not text", "this is an office document or an e-book. Save it as CSV or text.")
             return
         for entry in sorted(archive.infolist(), key=lambda entry: entry.filename):  # the order of a folder
+            if b"PK\1\2" in entry.comment:  # a wrong length has swallowed the next entry, and `zipfile` counts none
+                raise zipfile.BadZipFile("its list of files is garbled")
             name = entry.filename.replace("\\", "/")
             if name.endswith("/") or not is_corpus_file(name):
                 continue

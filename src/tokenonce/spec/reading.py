@@ -7,16 +7,18 @@ from typing import Annotated, Any, Literal
 
 from tokenonce.spec.base import Invalid, Parse, Section, setting
 from tokenonce.spec.template import template_fields
-from tokenonce.spec.units import Several
+from tokenonce.spec.units import as_list
 
 
 def _parse_encoding(value: Any) -> str:
     """Python's own name for an encoding, so that two spellings share a key."""
     try:
         b"text".decode(str(value), "ignore")  # refuses codecs such as base64, which `lookup` accepts
-        return codecs.lookup(str(value)).name.removesuffix("-sig")
+        name = codecs.lookup(str(value)).name
     except (LookupError, ValueError):
         raise ValueError(f"should be an encoding such as utf-8, cp1252 or latin-1, not {value!r}") from None
+    # These three rest on a byte-order mark, which the readers look for under the default too.
+    return "utf-8" if name in ("utf-8-sig", "utf-16", "utf-32") else name
 
 
 def _parse_delimiter(value: Any) -> str:
@@ -26,10 +28,13 @@ def _parse_delimiter(value: Any) -> str:
     return delimiter
 
 
-def _parse_value(value: Any) -> str:
-    if value is None or isinstance(value, dict | list):
-        raise ValueError(f"should be a text, a number, true or false, not {value!r}")
-    return str(value).lower() if isinstance(value, bool) else str(value)
+def _parse_values(value: Any) -> list[str]:
+    if isinstance(value, dict):
+        raise ValueError("should be a value or a list. Name a nested field with dots, as in `meta.language: en`")
+    values = as_list(value)
+    if not values or any(each is None or isinstance(each, dict | list) for each in values):
+        raise ValueError(f"should be at least one text, number, true or false, not {value!r}")
+    return [str(each) for each in values]
 
 
 def _refuse_typed_escapes(text: str | None, *at: str) -> None:
@@ -53,7 +58,7 @@ def _parse_template(value: Any) -> str:
 Template = Annotated[str, Parse(_parse_template, "text")]
 Encoding = Annotated[str, Parse(_parse_encoding, "text")]
 Delimiter = Annotated[str, Parse(_parse_delimiter, "text")]
-Value = Annotated[str, Parse(_parse_value, "text")]
+Values = Annotated[tuple[str, ...], Parse(_parse_values)]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -82,9 +87,14 @@ class Reading(Section):
     )
     text_field: str = setting("The field that holds a record's text. Dots lead into nested fields.", "text")
     template: Template | None = setting("Makes the text from several fields, as in `{title}: {body}`.", None)
-    where: dict[str, Several[Value]] = setting("Keeps the records whose field has this value, or one of a list.", {})
+    where: dict[str, Values] = setting("Keeps the records whose field has this value, or one of a list.", {})
     split_by: SplitBy = setting("Where documents end in plain text.", SplitBy())
     encoding: Encoding = setting("The encoding of text files that start with no byte-order mark.", "utf-8")
     delimiter: Delimiter | None = setting("What parts the cells of CSV, where the header does not tell.", None)
     quoted: bool = setting("Whether quotes enclose cells of CSV and TSV. If false, they are plain text.", True)
     on_error: Literal["fail", "skip"] = setting("Whether a bad record stops the work, or is counted and left.", "fail")
+
+    def __post_init__(self) -> None:
+        getattr(super(), "__post_init__", lambda: None)()  # a source is a Location too
+        if self.template and self.text_field != "text":
+            raise Invalid("takes the place of text_field, so give only one of the two", "template")
