@@ -10,6 +10,10 @@ from tokenonce.errors import UserError
 
 COMMANDS = {
     "init": "make a project folder that runs the demo",
+    "status": "say what is ready, what will run, and why",
+    "inspect": "count and decode a dataset, or another tool's token files",
+    "verify": "check every hash in the store",
+    "gc": "list, or delete, what no project needs",
     "doctor": "check a cluster file, the store and the torch build",
 }
 

@@ -99,7 +99,10 @@ def manifest_view(plan: Planner, name: str) -> Json | None:
         "tokenizer": prepared.tokenizer["key"],
         "store": os.path.relpath(store, folder) if movable else str(store),
         "weights": prepared.weights,
-        "sources": [{"name": source, **corpus(plan, source).funnel()} for source in prepared.names],
+        "sources": [
+            {"name": source, **corpus(plan, source).funnel(), "examples": corpus(plan, source).examples()}
+            for source in prepared.names
+        ],
         "shards": [(numbers[id(each)], *each.piece.provenance) for each in listed],
     }
 

@@ -15,7 +15,8 @@ from tokenonce.keys import Json
 from tokenonce.plan.flags import Flags
 from tokenonce.plan.goals import PREPARE, Goal
 from tokenonce.plan.jobs import Job, Jobs, file_name
-from tokenonce.plan.planner import Planner
+from tokenonce.plan.planner import Planner, Subject
+from tokenonce.plan.reasons import remember
 from tokenonce.plan.usage import Usage
 
 
@@ -83,8 +84,20 @@ class Rounds:
                 lane.rounds += 1
                 self.members[f"{label}.{lane.rounds}"] = jobs
             lane.done = not jobs
+            if lane.done and not self.flags.stopping:
+                for subject in self._made_by(goal):
+                    remember(self.plan, subject)
             self.usage.save(self.plan, busy=bool(jobs), complete=self._all_done())
         return lane.view
+
+    def _made_by(self, goal: str) -> list[Subject]:
+        if goal != PREPARE:
+            return [self.goals[goal].subject]
+        config = self.plan.config
+        named = [Subject("source", name) for name in config.sources] + [
+            Subject("tokenizer", n) for n in config.tokenizers
+        ]
+        return named if PREPARE in self.flags.targets else []
 
     def _all_done(self) -> bool:
         """Whether all that the config needs has now been seen."""

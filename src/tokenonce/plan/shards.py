@@ -21,6 +21,11 @@ class Tokenized:
         return self.piece.need_text(plan)
 
 
+def shard_key(piece: Piece, tokenizer_record: Json) -> str:
+    assert piece.record
+    return make_key("shard", piece.record["content"], tokenizer_record["content"])
+
+
 @once
 def shards(plan: Planner, source: str, tokenizer_name: str) -> list[list[Tokenized]] | None:
     """The shards of each file, once all are there."""
@@ -37,11 +42,14 @@ def shards(plan: Planner, source: str, tokenizer_name: str) -> list[list[Tokeniz
         for piece in file.pieces:
             if not piece.record or not piece.record["documents"]:
                 continue
-            key = make_key("shard", piece.record["content"], record["content"])
+            key = shard_key(piece, record)
             if shard := plan.have("pretokenize", "shard", key):
                 found.append(Tokenized(piece, shard))
                 continue
             complete = False
+            if (old := plan.store.record("shard", key)) and not plan.store.intact(old):
+                where = f"piece {piece.number + 1} of {piece.file.name}"
+                plan.notices.append(f"{subject}: the shard of {where} is missing or truncated, and will be made again")
             if piece.need_text(plan):
                 item = {"piece": piece.text}
                 plan.want("pretokenize", subject, key, item, settings=settings, size=piece.record["bytes"])

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
+from tokenonce.errors import UserError
 from tokenonce.files import read_json, write_json
 from tokenonce.keys import Json, make_key
 from tokenonce.plan.planner import Planner
@@ -53,7 +54,13 @@ class Usage:
     def _write(self, needs: list[str], busy_since: float | None) -> None:
         self._saved = {"needs": needs, "busy_since": busy_since}
         self.store.create()
-        write_json(self.path, {**self.about, "user": _user(), "host": socket.gethostname(), **self._saved})
+        try:
+            write_json(self.path, {**self.about, "user": _user(), "host": socket.gethostname(), **self._saved})
+        except PermissionError:
+            raise UserError(
+                f"you may not write to the store {self.store.root}. To share one, its folders need a common group, "
+                "`chmod -R g+rwX`, the setgid bit, and `umask 002` for everyone."
+            ) from None
 
 
 def _user() -> str:

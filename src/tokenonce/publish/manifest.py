@@ -53,6 +53,7 @@ def _source(funnel: Json, selected: Json, weight: float | None) -> Json:
         "weight": weight,
         "read": funnel["read"],
         "dropped": {**funnel["dropped"], **{reason: count for reason, count in late.items() if count}},
+        "examples": funnel["examples"],
         "documents": selected["documents"],
         **{split: selected[split] for split in SPLITS},
     }

@@ -1,0 +1,99 @@
+"""`tokenonce gc`: list, and on request delete, what no project that uses the store needs."""
+
+import argparse
+import os
+import time
+from collections import Counter
+from pathlib import Path
+
+from tokenonce.cli.options import add_config_options, load
+from tokenonce.errors import UserError, readable_size, suggest
+from tokenonce.keys import Json
+from tokenonce.plan.survey import survey
+from tokenonce.upkeep.garbage import Garbage, find_garbage, projects, sweep
+
+DESCRIPTIONS = {
+    "raw": "downloads",
+    "cut": "raw text",
+    "clean": "cleaned text",
+    "shard": "token shards",
+    "dataset": "dataset selections",
+    "folder": "pretrained models and copied files",
+    "run": "trained models",
+    "runs": "checkpoints",
+    "objects": "files of no record",
+    "tmp": "unfinished writes",
+    "partial": "unfinished downloads",
+    "damaged": "files set aside",
+}
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add_config_options(parser)
+    parser.add_argument("--delete", action="store_true", help="delete what would be listed")
+    parser.add_argument(
+        "--forget", action="append", default=[], metavar="PATH", help="a project folder or config file no longer in use"
+    )
+    parser.add_argument("--verbose", action="store_true", help="list each file")
+
+
+def run(arguments: argparse.Namespace) -> int:
+    plan = survey(*load(arguments))  # the config may have changed since its last run
+    store, needed_here = plan.store, [f"{kind}/{key}" for kind, key in plan.used]
+    while True:
+        users = projects(store)
+        forgotten = _forgotten(users, arguments.forget)
+        garbage = find_garbage(store, [user for path, user in users.items() if path not in forgotten], needed_here)
+        if projects(store) == users:  # or one has started meanwhile
+            break
+    print(f"Projects that use {store.root}:")
+    for path, user in users.items():
+        print(f"  {_describe(user)}{' (forgotten)' if path in forgotten else ''}")
+    _list(garbage, arguments.verbose)
+    if arguments.delete:
+        for path in forgotten:
+            path.unlink()
+        refused = sweep(store, garbage)
+        print(f"Deleted {readable_size(_size(garbage) - _size(refused))}.")
+        if refused:
+            raise UserError(
+                f"no permission to delete {len(refused):,} files, such as {refused[0].path}. Ask its owner."
+            )
+    elif garbage or forgotten:
+        print(f"Nothing was deleted. Add --delete to free {readable_size(_size(garbage))}.")
+    return 0
+
+
+def _forgotten(users: dict[Path, Json], places: list[str]) -> set[Path]:
+    paths = set()
+    for place in map(os.path.abspath, places):
+        matching = {path for path, user in users.items() if place in (user["folder"], *user["configs"])}
+        if not matching:
+            raise UserError(f"no project is at {place}; {suggest(place, [user['folder'] for user in users.values()])}")
+        paths |= matching
+    return paths
+
+
+def _describe(user: Json) -> str:
+    text = f"{', '.join(user['configs'])} in {user['folder']}, by {user['user']} on {user['host']}"
+    if not all(map(os.path.exists, [user["folder"], *user["configs"]])):
+        text += "; not found from here, and kept until --forget names it"
+    if user["busy_since"]:
+        text += f"; unfinished, so all made since {time.ctime(user['busy_since'])} is kept"
+    return text
+
+
+def _list(garbage: list[Garbage], verbose: bool) -> None:
+    print("Needed by none of them:" if garbage else "All that the store holds is needed.")
+    sizes: Counter[str] = Counter()
+    for each in garbage:
+        sizes[each.kind] += each.size
+    for kind, size in sizes.most_common():
+        paths = [each.path for each in garbage if each.kind == kind]
+        print(f"  {readable_size(size):>9} in {len(paths):>6,} files  {DESCRIPTIONS.get(kind, f'{kind} records')}")
+        for path in paths if verbose else ():
+            print(f"      {path}")
+
+
+def _size(garbage: list[Garbage]) -> int:
+    return sum(each.size for each in garbage)

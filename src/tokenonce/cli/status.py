@@ -1,0 +1,107 @@
+"""`tokenonce status`: what is ready, what will run, and why."""
+
+import argparse
+import json
+
+from tokenonce.cli.options import add_config_options, load
+from tokenonce.dataset import SPLITS
+from tokenonce.errors import readable_size
+from tokenonce.files import FORMAT_VERSION, read_json
+from tokenonce.keys import Json
+from tokenonce.plan.datasets import dataset
+from tokenonce.plan.planner import Planner, Subject
+from tokenonce.plan.reasons import reasons
+from tokenonce.plan.sources import corpus
+from tokenonce.plan.survey import survey
+from tokenonce.plan.tokenizers import tokenizer
+from tokenonce.stages import STAGES
+
+SECTIONS = ("sources", "tokenizers", "tasks", "datasets", "runs")
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add_config_options(parser)
+    parser.add_argument("--json", action="store_true", help="print JSON")
+
+
+def run(arguments: argparse.Namespace) -> int:
+    plan = survey(*load(arguments))
+    status = {
+        section: {name: _status(plan, Subject(section[:-1], name)) for name in getattr(plan.config, section)}
+        for section in SECTIONS
+    }
+    notices = list(dict.fromkeys(plan.notices))
+    if arguments.json:
+        print(
+            json.dumps(
+                {"version": FORMAT_VERSION, "store": str(plan.store.root), **status, "notices": notices}, indent=1
+            )
+        )
+        return 0
+    for section, entries in status.items():
+        for name, entry in entries.items():
+            print(_lines(f"{section[:-1]} `{name}`", entry))
+    for notice in notices:
+        print(f"note: {notice}")
+    return 0
+
+
+def _status(plan: Planner, subject: Subject) -> Json:
+    now: dict[str, int] = {}
+    for work in plan.work:
+        if work.subject == subject and work.rule != "show":
+            now[work.rule] = now.get(work.rule, 0) + len(work.items)
+    later = [rule for rule in STAGES if (rule, subject) in plan.waiting and rule not in (*now, "show")]
+    why = _why(plan, subject, [*now, *later]) if now or later else []
+    return {"ready": not now and not later, "will_run": now, "then": later, "why": why, **_facts(plan, subject)}
+
+
+def _why(plan: Planner, subject: Subject, rules: list[str]) -> list[str]:
+    found = reasons(plan, subject) if subject.kind != "task" else []
+    if subject.kind == "source" and "pretokenize" in rules:  # shards depend on the tokenizers too
+        for name, spec in plan.config.datasets.items():
+            if subject.name in spec.all_sources:
+                found += [why for why in reasons(plan, Subject("dataset", name)) if "tokenizer" in why.split(":")[0]]
+    return list(dict.fromkeys(found)) or ["the store lacks part of it, or of what it is made from"]
+
+
+def _facts(plan: Planner, subject: Subject) -> Json:
+    if subject.kind == "source":
+        text = corpus(plan, subject.name)
+        pieces = [piece.text for piece in text.pieces()]
+        counts = {"documents": sum(p["documents"] for p in pieces), "text_bytes": sum(p["bytes"] for p in pieces)}
+        return {"files": len(text.files), "pieces": len(pieces), **counts} if pieces else {}
+    if subject.kind == "tokenizer" and (record := tokenizer(plan, subject.name)):
+        return {"vocab_size": record["vocab_size"]}
+    if subject.kind == "dataset" and (prepared := dataset(plan, subject.name)):
+        sources, shards = prepared.record["sources"], prepared.record["shards"]
+        tokens = {f"{split}_tokens": sum(source[split]["tokens"] for source in sources) for split in SPLITS}
+        return {
+            "documents": sum(source["documents"] for source in sources),
+            "tokens": sum(tokens.values()),
+            **tokens,
+            "shards": len(shards),
+            "shard_bytes": sum(file["size"] for shard in shards for file in shard["files"].values()),
+        }
+    for work in plan.work:
+        if (work.rule, work.subject) == ("train", subject):
+            progress = plan.store.root / "runs" / next(iter(work.items)) / "progress.json"
+            return {"steps_checkpointed": read_json(progress)["step"]} if progress.exists() else {}
+    return {}
+
+
+def _lines(label: str, entry: Json) -> str:
+    facts = [
+        f"{name.removesuffix('_bytes')} {readable_size(value)}" if name.endswith("_bytes") else f"{name} {value:,}"
+        for name, value in entry.items()
+        if type(value) is int
+    ]
+    steps = [f"{rule} ({count:,})" if count > 1 else rule for rule, count in entry["will_run"].items()]
+    state = "; ".join(
+        f"{verb} {', '.join(rules)}"
+        for verb, rules in (("will run", steps), ("then, as needed,", entry["then"]))
+        if rules
+    )
+    lines = [f"{label}: {state.removeprefix('then, ') or 'ready'}"]
+    lines += [", ".join(facts).replace("_", " ")] * bool(facts) + [f"because {why}" for why in entry["why"]]
+    return "\n    ".join(lines)

@@ -1,0 +1,64 @@
+"""`tokenonce verify`: check every hash in the store, and name what is damaged."""
+
+import argparse
+from contextlib import suppress
+
+from tokenonce.cli.options import add_config_options, load
+from tokenonce.errors import UserError, readable_size
+from tokenonce.plan.datasets import dataset
+from tokenonce.plan.planner import Planner
+from tokenonce.plan.shards import shard_key
+from tokenonce.plan.sources import corpus
+from tokenonce.plan.survey import survey
+from tokenonce.plan.tokenizers import tokenizer
+from tokenonce.store import Store
+from tokenonce.upkeep.verify import set_aside, verify
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add_config_options(parser)
+    parser.add_argument("--set-aside", action="store_true", help="move damaged files away, for the next run to repair")
+
+
+def run(arguments: argparse.Namespace) -> int:
+    config, cluster = load(arguments)
+    store = Store(config.store)
+    verdict = verify(store)
+    print(f"Checked {verdict.files:,} files ({readable_size(verdict.size)}): {len(verdict.damaged):,} damaged.")
+    if not verdict.damaged:
+        return 0
+    names: dict[str, str] = {}
+    with suppress(UserError):  # a config that cannot be planned only costs the names
+        names = _names(survey(config, cluster))
+    for damage in verdict.damaged:
+        kind, key = next((owner for owner in damage.records if owner[1] in names), damage.records[0])
+        print(f"{names.get(key, f'a {kind} record')}: {damage.path} {damage.problem}")
+    if arguments.set_aside:
+        set_aside(store, verdict.damaged)
+        print(f"Moved to {store.root / 'damaged'}. The next run makes these again, and nothing else.")
+        return 0
+    print("Run `tokenonce verify --set-aside`, and the next run makes these again.")
+    return 1
+
+
+def _names(plan: Planner) -> dict[str, str]:
+    """What this config calls the records, by key."""
+    names = {}
+    for name in plan.config.tokenizers:
+        if record := tokenizer(plan, name):
+            names[record["key"]] = f"tokenizer '{name}'"
+    for name in plan.config.datasets:
+        if prepared := dataset(plan, name):
+            names[prepared.record["key"]] = f"dataset '{name}'"
+    for source in plan.config.sources:
+        users = {spec.tokenizer for spec in plan.config.datasets.values() if source in spec.all_sources}
+        for piece in corpus(plan, source).pieces():
+            file, cut, number, clean = piece.provenance
+            names[cut] = f"source '{source}', the raw text of {file}"
+            names[clean] = f"source '{source}', the text of piece {number + 1} of {file}"
+            for name in users:
+                if record := tokenizer(plan, name):
+                    names[shard_key(piece, record)] = (
+                        f"source '{source}', the '{name}' shard of piece {number + 1} of {file}"
+                    )
+    return names

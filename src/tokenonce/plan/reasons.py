@@ -1,0 +1,118 @@
+"""Why something will be made again: how it differs from what this project last made under the same name."""
+
+from typing import Any
+
+from tokenonce.keys import Json, make_key
+from tokenonce.plan import runs
+from tokenonce.plan.planner import Planner, Subject, once
+from tokenonce.plan.sources import corpus
+from tokenonce.plan.tokenizers import tokenizer
+
+CONTENT = "(content)"  # in a description: a key, which people are never shown
+# Settings that say where things are, or that may hold a secret. What they lead to shows as content.
+PLACES = ("path", "url", "mirrors", "sha256", "missing", "keep", "export")
+
+
+def remember(plan: Planner, subject: Subject) -> None:
+    """Note what a finished thing, and all that it was made from, is like now."""
+    for each in _lineage(plan, subject):
+        plan.to_note[f"made:{each}"] = {str(part): _describe(plan, part) for part in _lineage(plan, each)}
+
+
+def reasons(plan: Planner, subject: Subject) -> list[str]:
+    before = plan.ledger.get(f"made:{subject}")
+    if before is None:
+        return ["not made yet"]
+    found = []
+    for part in _lineage(plan, subject):
+        old, new, label = before.get(str(part)), _describe(plan, part), f"{part.kind} `{part.name}`"
+        if old is None:  # the setting that names it has changed, and says so
+            continue
+        changes = [
+            f"{label}: {name} {_show(old.get(name))} → {_show(new.get(name))}"
+            for name in {**old, **new}
+            if name != CONTENT and old.get(name) != new.get(name)
+        ]
+        if not changes and part.kind == "source":
+            changes = [f"{label}: {change}" for change in _file_changes(plan, part.name)]
+        if not changes and new.get(CONTENT) not in (None, old.get(CONTENT)):
+            changes = [f"{label}: its {'text' if part.kind == 'source' else 'content'} changed"]
+        found += changes
+    return found
+
+
+def _lineage(plan: Planner, subject: Subject) -> list[Subject]:
+    """What a thing is made from, and last the thing itself."""
+    config, parts = plan.config, []
+    if subject.kind == "run":
+        parts = [Subject("dataset", name) for name in [config.runs[subject.name].dataset] if name]
+        parts += [Subject("run", name) for name in config.runs[subject.name].model.parents]
+    elif subject.kind == "dataset":
+        parts = [Subject("source", name) for name in config.datasets[subject.name].all_sources]
+        parts.append(Subject("tokenizer", config.datasets[subject.name].tokenizer))
+    elif subject.kind == "tokenizer" and (training := config.tokenizers[subject.name].train):
+        parts = [Subject("source", name) for name in training.sources]
+    return list(dict.fromkeys([*(each for part in parts for each in _lineage(plan, part)), subject]))
+
+
+@once
+def _describe(plan: Planner, subject: Subject) -> Json:
+    name, config = subject.name, plan.config
+    if subject.kind == "source":
+        text = corpus(plan, name)
+        content = make_key("text", sorted(piece.text["content"] for piece in text.pieces())) if text.complete else None
+        return {**_flatten(config.sources[name].as_json()), "shard_size": config.shard_size, CONTENT: content}
+    if subject.kind == "tokenizer":
+        settings, record = config.tokenizers[name].as_json(), tokenizer(plan, name)
+        return {**_flatten(settings.pop("train") or settings), CONTENT: record and record["content"]}
+    if subject.kind == "dataset":
+        settings = config.datasets[name].as_json()
+        weights = settings["sources"]
+        settings["sources"] = dict(sorted(weights.items())) if any(weights.values()) else sorted(weights)
+        return _flatten(settings)
+    if subject.kind != "run":
+        return {}
+    # Its dataset speaks for itself, and hashes of weights and files are content.
+    said = {
+        key: value for key, value in runs.describe(plan, name).items() if not key.startswith(("dataset", "tokenizer"))
+    }
+    hashes = [said.pop(key) for key in sorted(said) if key.startswith(("model.weights", "model.files."))]
+    model = {f"model.{key}": getattr(config.runs[name].model, key) for key in ("pretrained", "run", "average")}
+    return _flatten({"dataset": config.runs[name].dataset, **model, **said, CONTENT: hashes or None})
+
+
+def _file_changes(plan: Planner, name: str) -> list[str]:
+    unread = [
+        item["name"]
+        for work in plan.work
+        if (work.rule, work.subject) == ("cut", Subject("source", name))
+        for item in work.items.values()
+        if item.get("stamp_only")
+    ]
+    if not unread:
+        return []
+    names = f"{unread[0]} is" if len(unread) == 1 else f"{unread[0]} and {len(unread) - 1:,} more are"
+    return [f"{names} new or touched (later work runs only where the text changed)"]
+
+
+def _flatten(settings: Json, prefix: str = "") -> Json:
+    flat = {}
+    for name, value in settings.items():
+        if isinstance(value, dict):
+            flat |= _flatten(value, f"{prefix}{name}.")
+        elif prefix or name not in PLACES:
+            flat[prefix + name] = _as_json(value)
+    return flat
+
+
+def _as_json(value: Any) -> Any:
+    """As it comes back from the ledger."""
+    if isinstance(value, dict):
+        return {name: _as_json(each) for name, each in value.items()}
+    return [_as_json(each) for each in value] if isinstance(value, list | tuple) else value
+
+
+def _show(value: Any) -> str:
+    if isinstance(value, list):
+        return f"[{', '.join(map(_show, value))}]"
+    return "unset" if value is None else str(value)
