@@ -23,6 +23,7 @@ rule prepare:
 include: "workflow/rules/download.smk"
 include: "workflow/rules/clean.smk"
 include: "workflow/rules/pretokenize.smk"
+include: "workflow/rules/tasks.smk"
 include: "workflow/rules/select.smk"
 include: "workflow/rules/train.smk"
 include: "workflow/rules/evaluate.smk"

@@ -13,9 +13,11 @@ class Stage(NamedTuple):
 STAGES = {
     "download": Stage("tokenonce.download.job", "download"),
     "cut": Stage("tokenonce.clean.cut", "cpu"),
+    "read_task": Stage("tokenonce.tasks.read", "cpu"),
     "clean": Stage("tokenonce.clean.job", "cpu"),
     "train_tokenizer": Stage("tokenonce.pretokenize.train_tokenizer", "cpu"),
     "pretokenize": Stage("tokenonce.pretokenize.job", "cpu"),
+    "discard": Stage("tokenonce.download.discard", "local"),
     "sign": Stage("tokenonce.dedup.sign", "cpu"),
     "dedup": Stage("tokenonce.dedup.job", "cpu"),
     "overlap": Stage("tokenonce.dedup.overlap", "cpu"),

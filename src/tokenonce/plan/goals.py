@@ -9,6 +9,7 @@ from tokenonce.plan import runs
 from tokenonce.plan.datasets import dataset, manifest_view
 from tokenonce.plan.planner import Planner, Subject
 from tokenonce.plan.sources import corpus
+from tokenonce.plan.tasks import task_items
 from tokenonce.plan.tokenizers import tokenizer
 from tokenonce.spec.config import Config
 
@@ -43,6 +44,8 @@ def prepare_everything(plan: Planner) -> None:
         corpus(plan, name)
     for name in config.tokenizers:
         tokenizer(plan, name)
+    for name in config.tasks:
+        task_items(plan, name)
     for name in config.datasets:
         dataset(plan, name)
     for name in config.runs:

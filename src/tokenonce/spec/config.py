@@ -11,6 +11,7 @@ from tokenonce.spec.lineage import check_lineage
 from tokenonce.spec.run import Run
 from tokenonce.spec.source import Source
 from tokenonce.spec.sweep import expand_sweeps
+from tokenonce.spec.task import Task
 from tokenonce.spec.tokenizer import Tokenizer
 from tokenonce.spec.units import FilePath, Named, Size
 
@@ -26,6 +27,7 @@ class Config(Section):
     sources: Named[Source] = setting("Corpora, by name.", {})
     tokenizers: Named[Tokenizer] = setting("Tokenizers, by name.", {})
     datasets: Named[Dataset] = setting("Datasets, by name.", {})
+    tasks: Named[Task] = setting("What to score models on, by name.", {})
     runs: Named[Run] = setting("Runs, by name.", {})
 
     @classmethod

@@ -1,0 +1,63 @@
+"""The `read_task` job: a task's files in, its items out as JSON Lines."""
+
+import json
+from contextlib import ExitStack
+from itertools import chain, islice
+
+from tokenonce.errors import UserError, some
+from tokenonce.keys import Json, make_key
+from tokenonce.readers import format_hint, read_documents
+from tokenonce.spec.reading import Reading
+from tokenonce.spec.task import Questions
+from tokenonce.stamps import reading
+from tokenonce.task import Task
+from tokenonce.tasks.items import ItemReader
+
+
+def items_key(recipe: Json, files: list[Json], labels: list[Json]) -> str:
+    """`files` and `labels` (none or one) have each file's `name` and `sha256`."""
+    contents = [(file["sha256"], format_hint(file["name"])) for file in files]
+    return make_key("items", recipe, contents, [file["sha256"] for file in labels])
+
+
+def run(task: Task, item: Json) -> None:
+    with ExitStack() as stack:
+        for file in item["files"] + item["labels"]:
+            file["sha256"] = file["sha256"] or stack.enter_context(reading(task.ledger, file["path"]))
+        key = items_key(item["recipe"], item["files"], item["labels"])
+        if not task.force and task.store.finished("items", key):
+            return
+        made = _read(task, Questions.restore(item["recipe"]), item["files"], item["labels"])
+    # Only now is it certain that the bytes which were read are those which were hashed.
+    task.store.commit("items", key, **made)
+
+
+def _read(task: Task, questions: Questions, files: list[Json], labels: list[Json]) -> Json:
+    reader, count = ItemReader(questions, _label_lines(labels[0]) if labels else None), 0
+    items = chain.from_iterable(reader.read(file["path"], file["name"]) for file in files)
+    with task.store.draft() as draft:
+        with draft.open("w", encoding="ascii") as out:
+            for item in islice(items, questions.limit):
+                out.write(json.dumps(item) + "\n")
+                count += 1
+        left_out = ", ".join(f"{number:,} ({reason})" for reason, number in reader.skipped.items())
+        if not count:
+            cure = f"Left out: {left_out}. Check `where` and the fields." if left_out else "Give it a file with text."
+            raise UserError(f"there is no item in {some(file['name'] for file in files)}. {cure}")
+        if reader.labels and count != questions.limit and len(reader.labels) != reader.records:
+            raise UserError(
+                f"{labels[0]['name']} has {len(reader.labels):,} labels for {reader.records:,} records. "
+                "It should have a line for each."
+            )
+        kept = task.store.keep(draft, ".jsonl")
+    if set(reader.skipped) - {"where"}:
+        task.say(f"has {count:,} items, and leaves out {left_out}")
+    if questions.type == "last_word" and count == 1 != questions.limit and "\n" in item["context"]:
+        task.say("has a single item of several lines. If each line is an item, set `split_by: line`.")
+    facts = {"type": questions.type, "choice_prefix": questions.choice_prefix, "items": count}
+    return {"files": {"items": kept}, **facts, "dropped": reader.skipped}
+
+
+def _label_lines(file: Json) -> list[str]:
+    [(_, _, text)] = read_documents(file["path"], file["name"], Reading(format="text"), lambda reason, where: None)
+    return text.decode().rstrip().splitlines()
