@@ -3,6 +3,7 @@
 import unicodedata
 from functools import cache
 
+import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -54,7 +55,7 @@ def revealing():
 
 
 def probe(character):
-    return "a{0}\n1{0}\n!{0}\n\t\t{0}\n'{0}a".format(character)
+    return "\n".join(before + character for before in ("a", "1", "!", "\t\t", "'")) + "a"
 
 
 @pytest.mark.parametrize("style", ["gpt2", "olmo2", "smollm2"])
@@ -74,6 +75,26 @@ def _named(character, beginnings):
     return unicodedata.name(character, "-").startswith(beginnings)
 
 
+@settings(max_examples=15)
+@given(st.randoms(use_true_random=True), st.booleans())
+def test_any_order_of_ids_and_merges(random, ignore_merges):
+    tokens, merges = list("abĠ"), []
+    while len(merges) < 25:
+        pair = random.choice(tokens), random.choice(tokens)
+        if len("".join(pair)) <= 6 and pair not in merges:
+            merges.append(pair)
+            tokens.append("".join(pair))
+    tokens = sorted({*tokens, "abab", "bbb", *pre_tokenizers.ByteLevel.alphabet()})
+    random.shuffle(tokens)
+    random.shuffle(merges)
+    definition = styled("olmo2", ({token: number for number, token in enumerate(tokens)}, merges))
+    definition["model"]["ignore_merges"] = ignore_merges
+    batch = ["".join(random.choices("ab" * 9 + " ", k=random.choice([3, 4, 6, 100]))) for _ in range(100)]
+    ids, ends, _ = fast.Fast(definition).encode([text.encode() for text in batch])
+    got = [document[:-1].tolist() for document in np.split(ids, ends[:-1] + 1)]
+    assert got == expected(reference(definition), batch, end=None)
+
+
 def test_only_the_documents_with_new_code_points_are_doubted():
     batch = ["plain", "é", "\u088f's", "日本", "a\U0010ffffb", "\U00050000", "ok"]
     _, ends, doubtful = fast.Fast(styled("gpt2")).encode([text.encode() for text in batch])
@@ -87,7 +108,7 @@ def test_a_new_code_point_gets_the_references_ids_beyond_the_sample(store):
 
 
 def test_the_engine_is_loaded_again_to_bound_its_memory(store, monkeypatch):
-    monkeypatch.setattr(fast, "RELOAD_BYTES", 100)
+    monkeypatch.setattr(fast, "MOST_GROWTH", -(1 << 40))
     encoder, batch = encoder_of(store, styled("gpt2")), prose(3)
     first = stored(encoder, batch)
     engine = encoder._fast._engine

@@ -1,10 +1,12 @@
 """The fast engine, gigatoken, for the tokenizers that `allowed.py` lets through and the texts that it is sure of."""
 
 import unicodedata
+from itertools import filterfalse
 
 import gigatoken
 import numpy as np
 import orjson
+import psutil
 from tokenizers import Regex, normalizers, pre_tokenizers
 
 from tokenonce.keys import Json
@@ -13,7 +15,8 @@ from tokenonce.tokenizer.allowed import DIGITS, normalizer_steps, pre_tokenizer_
 # A batch is encoded as one text, with this between documents as an added token: a call for each costs 7 microseconds.
 # It is never assigned, so a document that holds it is left to the reference.
 _SEPARATOR = "\U0010ffff"
-RELOAD_BYTES = 128 << 20  # the engine remembers every distinct word until it is loaded again
+# The engine remembers every distinct word, which for random text takes ten times its size, until it is loaded again.
+MOST_GROWTH = 200 << 20
 _ASCII = bytes(range(128))
 _UNSEEN, _SURE, _DOUBTFUL = range(3)
 
@@ -51,40 +54,35 @@ class Fast:
 
     def _load(self) -> None:
         self._engine = gigatoken.Tokenizer.from_json(self._definition)
-        self._bytes_read = 0
+        self._memory_limit = _resident_bytes() + MOST_GROWTH
 
     def encode(self, texts: list[bytes]) -> tuple[np.ndarray, np.ndarray, set[int]]:
         """The texts' ids, each text's followed by one spare place; where those places are; and which texts' ids are
         not to be trusted."""
-        if self._bytes_read > RELOAD_BYTES:
+        if _resident_bytes() > self._memory_limit:
             del self._engine
             self._load()
         doubtful = self._doubtful(texts)
         sure = [b"" if number in doubtful else text for number, text in enumerate(texts)] if doubtful else texts
-        joined = _SEPARATOR.encode().join([*sure, b""])
-        self._bytes_read += len(joined)
-        ids = self._engine.encode(joined)
+        ids = self._engine.encode(_SEPARATOR.encode().join([*sure, b""]))
         marks = np.flatnonzero(ids >= self._first_lacking)
         is_end = ids[marks] == self._separator
         ends = marks[is_end]
         return ids, ends, doubtful | set(np.searchsorted(ends, marks[~is_end]).tolist())
 
     def _doubtful(self, texts: list[bytes]) -> set[int]:
-        wide = {number: text for number, text in enumerate(texts) if not text.isascii()}
-        doubtful = set()
-        if self._any_doubtful(b"".join(wide.values())):
-            doubtful = self._search(list(wide), texts)
+        wide = list(filterfalse(bytes.isascii, texts))
+        doubtful = set(self._search(wide))
         if self._needs_nfc:  # the engines' normalizers differ in age, but none changes a text that is NFC already
-            doubtful |= {number for number, text in wide.items() if not unicodedata.is_normalized("NFC", text.decode())}
-        return doubtful
+            doubtful |= {text for text in wide if not unicodedata.is_normalized("NFC", text.decode())}
+        return {number for number, text in enumerate(texts) if text in doubtful} if doubtful else set()
 
-    def _search(self, numbers: list[int], texts: list[bytes]) -> set[int]:
-        """Those of some texts that hold a doubtful code point, which one is known to do."""
-        if len(numbers) == 1:
-            return set(numbers)
-        halves = numbers[: len(numbers) // 2], numbers[len(numbers) // 2 :]
-        guilty = (half for half in halves if self._any_doubtful(b"".join([texts[number] for number in half])))
-        return {number for half in guilty for number in self._search(half, texts)}
+    def _search(self, texts: list[bytes]) -> list[bytes]:
+        """The texts that hold a doubtful code point, found by halving, since most batches have none."""
+        if not self._any_doubtful(b"".join(texts)):
+            return []
+        half = len(texts) // 2
+        return self._search(texts[:half]) + self._search(texts[half:]) if half else texts
 
     def _any_doubtful(self, text: bytes) -> bool:
         points = np.frombuffer(text.translate(None, _ASCII).decode().encode("utf-32-le"), "<u4")
@@ -101,3 +99,7 @@ class Fast:
         for character in characters:
             sure = character in known and unicodedata.category(character) not in unsure
             self._code_points[ord(character)] = _SURE if sure else _DOUBTFUL
+
+
+def _resident_bytes() -> int:
+    return int(psutil.Process().memory_info().rss)

@@ -1,0 +1,43 @@
+"""The peers of prepare.py, run by their own Python: `prepare_peers.py TOOL CORPUS TOKENIZER_JSON OUT CORES`.
+
+Each gives every document one end token and does no more than it must: datatrove does not shuffle.
+"""
+
+import sys
+from pathlib import Path
+
+END = "<|endoftext|>"
+
+
+def datatrove(corpus: Path, tokenizer: str, out: Path, cores: int) -> int:
+    from datatrove.executor import LocalPipelineExecutor
+    from datatrove.pipeline.readers import JsonlReader
+    from datatrove.pipeline.tokens import DocumentTokenizer
+
+    steps = [JsonlReader(str(corpus)), DocumentTokenizer(str(out), tokenizer, eos_token=END, shuffle_documents=False)]
+    files = len(list(corpus.iterdir()))
+    # Under its default, forkserver, the workers' CPU time would go uncounted.
+    LocalPipelineExecutor(steps, files, cores, logging_dir=str(out / "logs"), start_method="fork").run()
+    return sum(path.stat().st_size for path in out.glob("*.ds")) // 2
+
+
+def datasets(corpus: Path, tokenizer: str, out: Path, cores: int) -> int:
+    import pyarrow.compute
+    from datasets import load_dataset
+    from tokenizers import Tokenizer
+
+    encoder = Tokenizer.from_file(tokenizer)
+    end = encoder.token_to_id(END)
+
+    def encode(texts: list[str]) -> dict:
+        return {"input_ids": [[*each.ids, end] for each in encoder.encode_batch_fast(texts)]}
+
+    text = load_dataset("json", data_files=sorted(map(str, corpus.iterdir())), split="train", cache_dir=str(out))
+    tokens = text.map(encode, input_columns="text", remove_columns=text.column_names, batched=True, num_proc=cores)
+    return pyarrow.compute.sum(pyarrow.compute.list_value_length(tokens.data["input_ids"])).as_py()
+
+
+if __name__ == "__main__":
+    tool, corpus, tokenizer, out, cores = sys.argv[1:]
+    count = {"datatrove": datatrove, "datasets": datasets}[tool](Path(corpus), tokenizer, Path(out), int(cores))
+    Path(out, "count").write_text(str(count))
