@@ -23,6 +23,7 @@ STAGES = {
     "overlap": Stage("tokenonce.dedup.overlap", "cpu"),
     "decontaminate": Stage("tokenonce.dedup.decontaminate", "cpu"),
     "assemble": Stage("tokenonce.assemble.job", "cpu"),
+    "export": Stage("tokenonce.export.job", "cpu"),
     "gate": Stage("tokenonce.gate.job", "cpu"),
     "build_model": Stage("tokenonce.model.average", "cpu"),
     "train": Stage("tokenonce.train.job", "gpu"),

@@ -7,6 +7,7 @@ from functools import partial
 from tokenonce.keys import Json
 from tokenonce.plan import runs
 from tokenonce.plan.datasets import dataset, manifest_view
+from tokenonce.plan.exports import exports
 from tokenonce.plan.planner import Planner, Subject
 from tokenonce.plan.sources import corpus
 from tokenonce.plan.tasks import task_items
@@ -48,5 +49,6 @@ def prepare_everything(plan: Planner) -> None:
         task_items(plan, name)
     for name in config.datasets:
         dataset(plan, name)
+        exports(plan, name)
     for name in config.runs:
         runs.prepare(plan, name)

@@ -6,7 +6,8 @@ from dataclasses import dataclass
 from typing import Annotated, Any
 
 from tokenonce.spec.base import Invalid, Parse, Section, setting
-from tokenonce.spec.dedup import Dedup
+from tokenonce.spec.dedup import Decontaminate, Dedup
+from tokenonce.spec.export import Exports
 from tokenonce.spec.units import Count, Several, Share, as_list
 
 
@@ -57,6 +58,10 @@ class Dataset(Section):
     tokenizer: str = setting("One of `tokenizers`.")
     validation: Validation = setting("What is held out.", Validation(max_tokens=10**7))
     dedup: Dedup = setting("`none`, `exact` or `near`.", Dedup(method="none"))
+    decontaminate: Decontaminate | None = setting("Tasks with which no training document may share text.", None)
+    export: Exports = setting(
+        "Copies for other trainers: `dolma`, `megatron`, `datatrove`, `nanogpt`, `huggingface`.", {}
+    )
 
     def __post_init__(self) -> None:
         for name in self.validation.sources:

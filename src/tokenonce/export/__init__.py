@@ -1,0 +1,1 @@
+"""The `export` stage: a dataset's tokens copied into the files of other trainers. And reading such files."""
