@@ -14,6 +14,7 @@ COMMANDS = {
     "inspect": "count and decode a dataset, or another tool's token files",
     "verify": "check every hash in the store",
     "gc": "list, or delete, what no project needs",
+    "generate": "continue a prompt with a run's model",
     "doctor": "check a cluster file, the store and the torch build",
 }
 

@@ -11,6 +11,7 @@ from tokenonce.batches.held_out import scores_all_text
 from tokenonce.batches.rows import Layout
 from tokenonce.dataset import Dataset
 from tokenonce.errors import UserError
+from tokenonce.evaluate.tasks import score_task
 from tokenonce.keys import Json
 from tokenonce.model.device import choose_device, device_name, explaining_memory
 from tokenonce.model.scorer import Scorer, as_tensors, load_scorer
@@ -27,7 +28,10 @@ def run(task: Task, item: Json) -> None:
     began, device = time.monotonic(), choose_device()
     with explaining_memory("The model is scored in float32 on one device: give the run one with more memory."):
         scorer, context = _loaded(str(task.store.root), json.dumps(task.settings["model"]), device)
-        facts = _validate(task.store, item, scorer, context, device)
+        if item["type"] == "validation":
+            facts = _validate(task.store, item, scorer, context, device)
+        else:
+            facts = score_task(task.store, item, scorer, device)
     seconds = round(time.monotonic() - began, 2)
     task.store.commit("score", item["key"], {}, **facts, device=device_name(device), seconds=seconds)
 
@@ -51,13 +55,14 @@ def _validate(store: Store, item: Json, scorer: Scorer, context: int, device: to
         raise UserError("the validation loss is not finite: the model's weights have diverged or are damaged.")
     sizes = [source["validation"]["bytes"] if scores_all_text(layout) else 0 for source in dataset.sources]
     return {
-        "metrics": _metrics(*sums.sum(0).tolist(), size=sum(sizes)),
-        "sources": [_metrics(*row, size=size) for row, size in zip(sums.tolist(), sizes, strict=True)],
+        "metrics": _metrics(sums.sum(0), sum(sizes)),
+        "sources": [_metrics(row, size) for row, size in zip(sums, sizes, strict=True)],
         "sequence_length": layout.length,
     }
 
 
-def _metrics(loss: float, tokens: float, size: int) -> Json:
+def _metrics(sums: torch.Tensor, size: int) -> Json:
+    loss, tokens = sums.tolist()
     if not tokens:
         return {}
     per_byte = {"bits_per_byte": loss / size / math.log(2)} if size else {}

@@ -4,6 +4,7 @@ from tokenonce.keys import Json, files_key, make_key
 from tokenonce.plan import origins, views
 from tokenonce.plan.gate import data_of, gate
 from tokenonce.plan.planner import Planner, Subject
+from tokenonce.plan.scores import ready_tasks, task_scores
 from tokenonce.plan.weights import Finished, finished_model, resources, starting_model
 from tokenonce.spec.lineage import dataset_of, last_training, objective_of
 
@@ -14,7 +15,8 @@ def prepare(plan: Planner, name: str) -> bool:
     parents = [prepare(plan, parent) for parent in run.model.parents]
     data_of(plan, name)
     trained = bool(run.train and finished_model(plan, name, ask=False))
-    return (bool(gate(plan, name, trained)) or trained) and all(parents)
+    gated = bool(gate(plan, name, trained)) or trained
+    return ready_tasks(plan, name, gated) is not None and gated and all(parents)
 
 
 def follow(plan: Planner, name: str) -> Json | None:
@@ -22,10 +24,12 @@ def follow(plan: Planner, name: str) -> Json | None:
     subject, passed = Subject("run", name), prepare(plan, name)
     model = finished_model(plan, name, ask=True)
     if not (model and passed):
-        if _is_validated(plan, name):
+        if _is_validated(plan, name) or plan.config.runs[name].evaluate:
             plan.later("evaluate", subject)
         return None
     shown, metrics = _show(plan, name, model), _validation(plan, name, model.origin)
+    scores = task_scores(plan, name, model.origin, lambda key, item: score(plan, name, model.origin, key, item))
+    metrics = None if metrics is None or scores is None else metrics | scores
     return {"writer": "run:metrics", "metrics": metrics} if shown and metrics is not None else None
 
 

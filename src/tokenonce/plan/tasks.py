@@ -3,7 +3,7 @@
 import os
 
 from tokenonce.errors import UserError
-from tokenonce.keys import Json, make_key
+from tokenonce.keys import Json, files_key, make_key
 from tokenonce.plan import remote
 from tokenonce.plan.local import absent_files, present_files
 from tokenonce.plan.planner import Planner, Subject, once
@@ -38,6 +38,21 @@ def task_items(plan: Planner, name: str) -> Json | None:
         item = {"recipe": recipe, "files": list(map(_for_job, files)), "labels": list(map(_for_job, labels))}
         plan.want("read_task", subject, key, item, size=sum(os.path.getsize(file["path"]) for file in needed))
     return None
+
+
+def task_tokens(plan: Planner, name: str, tokenizer: Json | None) -> Json | None:
+    """The record of a task's ids under a tokenizer, which may not be known yet. It depends on no model."""
+    subject, items = Subject("task", name), task_items(plan, name)
+    if items is None or tokenizer is None:
+        plan.later("tokenize_task", subject)
+        return None
+    files = {"items": items["files"]["items"], "tokenizer": tokenizer["files"]["tokenizer.json"]}
+    prefix = len(items["choice_prefix"]) if items["type"] == "multiple_choice" else 0
+    key = make_key("task tokens", files_key(files), prefix)
+    record = plan.have("tokenize_task", "task_tokens", key)
+    if record is None:
+        plan.want("tokenize_task", subject, key, {**files, "prefix_characters": prefix}, size=files["items"]["size"])
+    return record
 
 
 def _files(plan: Planner, subject: Subject, location: Location) -> list[Json] | None:

@@ -11,7 +11,7 @@ from tokenonce.spec.lineage import check_lineage
 from tokenonce.spec.run import Run
 from tokenonce.spec.source import Source
 from tokenonce.spec.sweep import expand_sweeps
-from tokenonce.spec.task import Task
+from tokenonce.spec.task import Task, check_tasks
 from tokenonce.spec.tokenizer import Tokenizer
 from tokenonce.spec.units import FilePath, Named, Size
 
@@ -44,9 +44,13 @@ class Config(Section):
             _refer(dataset.sources, self.sources, "source", "datasets", name, "sources")
             _refer(dataset.validation.sources, self.sources, "source", "datasets", name, "validation", "sources")
             _refer([dataset.tokenizer], self.tokenizers, "tokenizer", "datasets", name, "tokenizer")
+            if dataset.decontaminate:
+                _refer(dataset.decontaminate.tasks, self.tasks, "task", "datasets", name, "decontaminate")
         for name, run in self.runs.items():
             _refer([run.dataset], self.datasets, "dataset", "runs", name, "dataset")
+            _refer(run.evaluate, self.tasks, "task", "runs", name, "evaluate")
         check_lineage(self.runs)
+        check_tasks(self.tasks, self.runs)
 
 
 def _refer(names: Iterable[str | None], known: Mapping[str, object], kind: str, *at: str) -> None:

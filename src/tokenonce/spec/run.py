@@ -57,6 +57,7 @@ class Run(Section):
     train: Training | None = setting("How to train. Without it, the model is only evaluated.", None)
     execution: Execution = setting("How training is carried out.", Execution())
     resources: Resources = setting("What to ask Slurm for.", Resources())
+    evaluate: Several[str] = setting("Some of `tasks`, to score the finished model on.", ())
     sweep: dict[str, Any] = setting("Lists of values by setting, such as `train.seed`: a run for each combination.", {})
 
     def __post_init__(self) -> None:

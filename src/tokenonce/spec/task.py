@@ -1,11 +1,13 @@
 """`tasks`: what models are scored on."""
 
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass, fields
 from typing import Annotated, Any, Literal
 
 from tokenonce.keys import Json
 from tokenonce.spec.base import Invalid, Parse, setting
+from tokenonce.spec.lineage import Runs, objective_of
 from tokenonce.spec.reading import Reading, _parse_template, _refuse_typed_escapes
 from tokenonce.spec.source import Location
 from tokenonce.spec.units import Count, FilePath, Several, Whole
@@ -64,6 +66,7 @@ class Task(Questions, Location):
     """A task. Its text is never cleaned."""
 
     labels: FilePath | None = setting("In place of `label`: a file or URL with a line for each record.", None)
+    max_length: Count | None = setting("The most tokens that a model sees at once. Without it, its context.", None)
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -79,3 +82,13 @@ class Task(Questions, Location):
         if len(self.fixed_choices) == 1 or not self.choices:
             raise Invalid("should be two or more", "fixed_choices" if self.fixed_choices else "choices")
         _refuse_typed_escapes(self.choice_prefix, "choice_prefix")
+
+
+def check_tasks(tasks: Mapping[str, Task], runs: Runs) -> None:
+    for name, run in runs.items():
+        if "validation" in run.evaluate:
+            raise Invalid("this name is taken in metrics.json by the held-out split; rename it", "tasks", "validation")
+        for task in run.evaluate:
+            if tasks[task].type == "last_word" and objective_of(runs, name) == "masked":
+                message = f"'{task}' is a last_word task, which needs a causal model, and this one is masked"
+                raise Invalid(f"{message}. Give it perplexity or multiple_choice tasks", "runs", name, "evaluate")

@@ -1,0 +1,38 @@
+"""Scoring a model on a tokenized task."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import torch
+from tqdm import tqdm
+
+from tokenonce.arrays import map_array
+from tokenonce.errors import UserError
+from tokenonce.evaluate.causal import causal_scores
+from tokenonce.evaluate.masked import masked_scores
+from tokenonce.evaluate.passes import passes_for
+from tokenonce.keys import Json
+from tokenonce.model.device import explaining_memory
+from tokenonce.model.scorer import Scorer
+from tokenonce.store import Store
+from tokenonce.tasks.metrics import Scored, task_metrics
+from tokenonce.tasks.windows import Framing
+
+
+def score_task(store: Store, item: Json, scorer: Scorer, device: torch.device) -> Json:
+    """The facts of a "score" record. `item` has the task's `type` and `tokens`, a `tokenizer` and a `context`."""
+    ids, rows = (map_array(store.path(item["tokens"][name])) for name in ("ids", "continuations"))
+    windows = list(Framing(item["tokenizer"], scorer.objective, item["context"]).windows(ids, rows))
+    passes = passes_for(scorer, item["tokenizer"], item["model_context"], device)
+    scored = (causal_scores if scorer.objective == "causal" else masked_scores)(passes, windows)
+    shown = tqdm(_finite(scored), item["name"], len(windows), unit=" windows", delay=30, mininterval=30)
+    with explaining_memory(f"Set `max_length` below {item['context']:,} for the task '{item['name']}'."):
+        metrics = task_metrics(item["type"], scorer.objective, rows, windows, shown)
+    return {"metrics": metrics, "sequence_length": item["context"]}
+
+
+def _finite(scored: Iterator[Scored]) -> Iterator[Scored]:
+    for each in scored:
+        if not np.isfinite(each[1]).all():
+            raise UserError("a task's loss is not finite: the model's weights have diverged or are damaged.")
+        yield each

@@ -1,0 +1,82 @@
+"""A run's tasks: tokenized and checked against its model on a CPU, then scored once for each model and task."""
+
+import re
+from collections.abc import Callable
+
+from tokenonce.errors import UserError
+from tokenonce.keys import Json, files_key, make_key
+from tokenonce.plan import origins
+from tokenonce.plan.planner import Planner, Subject
+from tokenonce.plan.tasks import task_tokens
+from tokenonce.spec.lineage import last_training, objective_of
+
+_MAY_SET_CONTEXT = re.compile("position|seq|ctx|context")
+
+
+def ready_tasks(plan: Planner, name: str, gated: bool) -> dict[str, Json] | None:
+    """What the `evaluate` job needs of each of the run's tasks. `gated` says that the model is known to be sound."""
+    names = plan.config.runs[name].evaluate
+    tokenizer = origins.tokenizer_of(plan, name)
+    tokens = {task: task_tokens(plan, task, tokenizer) for task in names}
+    context = _context(plan, name, gated) if names else None
+    ready = {
+        task: _fitted(plan, name, task, record, tokenizer, context)
+        for task, record in tokens.items()
+        if record and tokenizer and context
+    }
+    return ready if len(ready) == len(tokens) else None
+
+
+def task_scores(plan: Planner, name: str, origin: Json, score: Callable[[str, Json], Json | None]) -> Json | None:
+    """The metrics of each of the run's tasks. `score(key, item)` gives a score's record, or else asks for it."""
+    ready = ready_tasks(plan, name, gated=True)
+    if ready is None:
+        plan.later("evaluate", Subject("run", name))
+        return None
+    records = {task: score(_score_key(origin, item), item) for task, item in ready.items()}
+    metrics = {task: record["metrics"] for task, record in records.items() if record}
+    return metrics if len(metrics) == len(records) else None
+
+
+def _score_key(origin: Json, item: Json) -> str:
+    by_content = {"tokens": files_key(item["tokens"]), "tokenizer": origins.tokenizer_key(item["tokenizer"])}
+    return make_key("task score", origins.content(origin), {**item, **by_content, "name": None})
+
+
+def _context(plan: Planner, name: str, gated: bool) -> int | None:
+    subject, design = Subject("run", name), origins.design(plan, name)
+    training = last_training(plan.config.runs, name)
+    if design and training and "factory" in design:
+        return training.sequence_length
+    # A new model is made for its sequence length, and knowing so saves a job.
+    is_new = design and design.get("length") and not any(map(_MAY_SET_CONTEXT.search, design["config"]))
+    if design and is_new:
+        return int(design["length"])
+    key = design and make_key("context", origins.content(design))
+    if key and (record := plan.have("measure_context", "context", key)):
+        return int(record["context"])
+    if key and gated:
+        plan.want("measure_context", subject, key, {"model": design})
+    else:
+        plan.later("measure_context", subject)
+    return None
+
+
+def _fitted(plan: Planner, name: str, task: str, tokens: Json, tokenizer: Json, model_context: int) -> Json:
+    from tokenonce.tasks.windows import Framing  # NumPy is slow to import, and most plans have no use for it
+
+    spec, longest = plan.config.tasks[task], tokens["longest"]
+    context = min(model_context, spec.max_length or model_context)
+    room = Framing(tokenizer, objective_of(plan.config.runs, name), context).room
+    if room < (needed := 1 if spec.type == "perplexity" else longest["tokens"]):
+        what = "choice" if spec.type == "multiple_choice" else "last word"
+        problem = "has no room for text" if needed == 1 else f"has a {what} of {needed:,} tokens"
+        cure = "Raise the task's `max_length`"
+        if context == model_context:
+            cure = "Give the model a longer context (for a new one, `sequence_length`), or leave out the item"
+        raise UserError(
+            f"run '{name}': item {longest['item']:,} of task '{task}' {problem}, and the model can score "
+            f"{max(room, 0):,} at once. {cure}."
+        )
+    given = {"name": task, "type": spec.type, "tokens": tokens["files"], "tokenizer": tokenizer}
+    return {**given, "context": context, "model_context": model_context}
