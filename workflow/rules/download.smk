@@ -17,3 +17,13 @@ if launch.downloads_locally:
 
     localrules:
         download,
+
+
+# Downloads and text that a source's `keep` leaves out, once their tokens have landed.
+use rule download as discard with:
+    output:
+        touch(launch.receipt("discard")),
+
+
+localrules:
+    discard,

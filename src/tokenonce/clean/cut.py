@@ -3,6 +3,7 @@
 Cutting comes before cleaning so that one huge file does not make the slow stages serial.
 """
 
+import math
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import nullcontext
@@ -22,12 +23,17 @@ EXAMPLES = 5  # of each reason for skipping a record
 
 def run(task: Task, item: Json) -> None:
     with nullcontext(item["sha256"]) if "sha256" in item else reading(task.ledger, item["path"]) as sha256:
-        key = make_key("cut", sha256, item["recipe"])
-        made = _cut(task, item) if task.force or not task.store.finished("cut", key) else None
-        if made is None:
+        whole, limit = make_key("cut", sha256, item["recipe"]), item.get("limit")
+        key = make_key("cut", sha256, item["recipe"], limit) if limit else whole
+        # A file that is read only for its stamp needs no pieces: they may have been discarded on purpose.
+        look_up = task.store.record if item.get("stamp_only") else task.store.finished
+        if not task.force and look_up("cut", key):
             return
+        made = _cut(task, item)
     # Only now is it certain that the bytes which were cut are those which were hashed.
     task.store.commit("cut", key, **made)
+    if limit and sum(piece["bytes"] for piece in made["pieces"]) < limit:
+        task.store.commit("cut", whole, **made)
 
 
 def _cut(task: Task, item: Json) -> Json:
@@ -40,11 +46,15 @@ def _cut(task: Task, item: Json) -> Json:
             examples.setdefault(reason, []).append(where)
 
     def documents() -> Iterator[tuple[str, int, bytes]]:
+        lacking = item.get("limit") or math.inf
         for document in read_documents(item["path"], item["name"], Reading.restore(task.settings["reading"]), skip):
             member, line, text = document
             # Decoding every text would be slow, and most show by their first byte that they are not blank.
             if text and (32 < text[0] < 128 or not text.decode().isspace()):
                 yield document
+                lacking -= len(text)
+                if lacking <= 0:
+                    return
             else:
                 skip("empty", f"{member} line {line}".lstrip())
 

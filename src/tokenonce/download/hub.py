@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
+from tokenonce.download.head import Head
 from tokenonce.download.names import public_url, raw_key
 from tokenonce.download.raw import obtain
 from tokenonce.download.transfer import Wanted
@@ -59,9 +60,9 @@ def list_files(task: Task, web: Web, repo: Repo, revision: str) -> Listing:
         return listing
 
 
-def hub_file(task: Task, web: Web, repo: Repo, commit: str, path: str, facts: Json) -> Json:
+def hub_file(task: Task, web: Web, repo: Repo, commit: str, path: str, facts: Json, head: Head | None = None) -> Json:
     wanted = Wanted(path, [repo.url(commit, path)], **facts)
-    return obtain(task, web, wanted, raw_key(facts), repo.cache / "snapshots" / commit / path)
+    return obtain(task, web, wanted, raw_key(facts), repo.cache / "snapshots" / commit / path, head)
 
 
 def _ask_hub(web: Web, repo: Repo, revision: str) -> Listing:

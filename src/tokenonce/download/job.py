@@ -1,6 +1,7 @@
 """The rule `download`. Each item says under `do` what kind of thing it is."""
 
 from tokenonce.download import folders
+from tokenonce.download.head import Head
 from tokenonce.download.hub import Repo, hub_file, list_files
 from tokenonce.download.names import listing_key, raw_key
 from tokenonce.download.python_text import write_python_text
@@ -8,6 +9,7 @@ from tokenonce.download.raw import by_hand, obtain, pin
 from tokenonce.download.transfer import Wanted
 from tokenonce.download.web import Unreachable, Web
 from tokenonce.keys import Json
+from tokenonce.spec.reading import Reading
 from tokenonce.spec.source import PYTHON_TEXTS
 from tokenonce.task import Task
 
@@ -25,7 +27,7 @@ def run(task: Task, item: Json) -> None:
             _list(task, web, item)
         else:
             try:
-                (_hub_file if item["do"] == "hub file" else _url)(task, web, item)
+                _file(task, web, item)
             except Unreachable as cause:
                 raise by_hand(cause, [_address(each) for each in task.items if "name" in each], _THEN) from None
 
@@ -44,20 +46,25 @@ def _list(task: Task, web: Web, item: Json) -> None:
         pin(task, item["key"], f"{repo.name}@{item['revision']}", listing.commit)
 
 
-def _hub_file(task: Task, web: Web, item: Json) -> None:
-    hub_file(task, web, Repo("dataset", item["repo"]), item["commit"], item["path"], item["facts"])
-
-
-def _url(task: Task, web: Web, item: Json) -> None:
-    if item["urls"][0] in PYTHON_TEXTS:
+def _file(task: Task, web: Web, item: Json) -> None:
+    head = Head(item["name"], Reading.restore(item["reading"]), item["limit"]) if "limit" in item else None
+    if item["do"] == "hub file":
+        repo = Repo("dataset", item["repo"])
+        record = hub_file(task, web, repo, item["commit"], item["path"], item["facts"], head)
+    elif item["urls"][0] in PYTHON_TEXTS:
         with task.store.draft() as draft:
             write_python_text(item["urls"][0], draft)
             file = task.store.keep(draft)
         record = task.store.commit("raw", raw_key(file), {"raw": file})
     else:
-        record = obtain(task, web, Wanted(item["name"], item["urls"], sha256=item["sha256"]), item["key"])
-    if not item["sha256"]:
-        pin(task, item["key"], item["name"], record["files"]["raw"]["sha256"])
+        wanted = Wanted(item["name"], item["urls"], sha256=item["sha256"])
+        record = obtain(task, web, wanted, item["whole"], head=head)
+    file = record["files"]["raw"]
+    if item["moving"] and record["kind"] == "raw":
+        pin(task, item["whole"], item["name"], file["sha256"])
+    if head:
+        task.store.commit("raw", raw_key(file), {"raw": file})
+        pin(task, item["key"], item["name"], file["sha256"], quietly=True)
 
 
 def _address(item: Json) -> str:

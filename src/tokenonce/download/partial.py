@@ -23,6 +23,7 @@ class Partial:
     def __init__(self, store: Store, key: str) -> None:
         self.folder = store.root / "partial" / key
         self.version = ""
+        self.spliced = False  # whether its bytes come from more than one response
         for other in sorted(self._all(), key=_size, reverse=True):
             self.version = other.name.partition(".")[0]
             with suppress(FileNotFoundError):  # its owner has finished, or a third process was first
@@ -42,11 +43,15 @@ class Partial:
 
     def start_over(self, version: str) -> None:
         self.path.unlink(missing_ok=True)
-        self.version = version
+        self.version, self.spliced = version, False
         while not self.path.exists():
             self.folder.mkdir(parents=True, exist_ok=True)
             with suppress(FileNotFoundError):  # another process has just cleared the folder away
                 self.path.touch()
+
+    def resume_from(self, first_bytes: Path, version: str) -> None:
+        self.start_over(version)
+        shutil.copyfile(first_bytes, self.path)
 
     def clear(self) -> None:
         for other in self._all():

@@ -4,6 +4,7 @@ import shutil
 from collections.abc import Sequence
 from pathlib import Path
 
+from tokenonce.download.head import Head
 from tokenonce.download.names import public_url, raw_key
 from tokenonce.download.partial import Partial
 from tokenonce.download.transfer import Wanted, checked_sha256, transfer
@@ -13,8 +14,13 @@ from tokenonce.keys import Json
 from tokenonce.task import Task
 
 
-def obtain(task: Task, web: Web, wanted: Wanted, key: str, cached: Path | None = None) -> Json:
-    """A file's record: from the store if its hash is known there, else from `cached`, else from the network."""
+def obtain(
+    task: Task, web: Web, wanted: Wanted, key: str, cached: Path | None = None, head: Head | None = None
+) -> Json:
+    """A file's record: from the store if its hash is known there, else from `cached`, else from the network.
+
+    With `head`, it may be a record of kind "head" instead, for the file's first bytes. No hash vouches for those.
+    """
     store = task.store
     held = store.finished("raw", key) if wanted.digest else None
     if held and (not task.force or checked_sha256(store.path(held["files"]["raw"]), wanted)):
@@ -25,18 +31,23 @@ def obtain(task: Task, web: Web, wanted: Wanted, key: str, cached: Path | None =
             if sha256 := checked_sha256(draft, wanted):
                 return store.commit("raw", key, {"raw": store.keep(draft, sha256=sha256)})
     partial = Partial(store, key)
-    sha256 = transfer(web, wanted, partial)
+    begun = None if task.force else store.finished("head", key)
+    if begun and begun["files"]["raw"]["size"] > partial.size:
+        partial.resume_from(store.path(begun["files"]["raw"]), begun["of_version"])
+    sha256 = transfer(web, wanted, partial, head)
     file = store.keep(partial.path, sha256=sha256)
     partial.clear()
+    if sha256 is None:
+        return store.commit("head", key, {"raw": file}, of_version=partial.version)
     return store.commit("raw", key if wanted.digest else raw_key(file), {"raw": file})
 
 
-def pin(task: Task, key: str, name: str, value: str) -> None:
+def pin(task: Task, key: str, name: str, value: str, quietly: bool = False) -> None:
     """Note what a URL or a revision stands for: for this project, and for projects that have no pin yet."""
     before = task.ledger.get(f"pin:{key}")
     task.store.commit("pin", key, {}, name=name, value=value)
     task.ledger.note(f"pin:{key}", value)
-    if before and before != value:
+    if before and before != value and not quietly:
         task.say(f"{name} moved from {before[:12]} to {value[:12]}")
 
 

@@ -9,11 +9,12 @@ from pathlib import Path
 
 import requests
 
+from tokenonce.download.head import Head
 from tokenonce.download.names import public_url
 from tokenonce.download.partial import Partial
 from tokenonce.download.web import Setback, Unreachable, Web
 from tokenonce.errors import UserError
-from tokenonce.keys import Json, file_sha256, make_key
+from tokenonce.keys import file_sha256, make_key
 
 BLOCK_BYTES = 1 << 20
 _WEB_PAGE = re.compile(rb"(\xef\xbb\xbf)?\s*(<\?xml[^>]*>\s*|<!--.*?-->\s*)*?<(!doctype\s+html|html|head)[\s>]", re.I)
@@ -34,12 +35,12 @@ class Wanted:
         return self.sha256 or self.git
 
 
-def transfer(web: Web, wanted: Wanted, partial: Partial) -> str:
-    """Complete `partial` from the first URL that serves the file, and give its sha256."""
+def transfer(web: Web, wanted: Wanted, partial: Partial, head: Head | None = None) -> str | None:
+    """Complete `partial` from the first URL that serves the file, and give its sha256; or None if a head is enough."""
     errors: list[UserError] = []
     for url in wanted.urls:
         try:
-            return _transfer_checked(web, wanted, url, partial)
+            return _transfer_checked(web, wanted, url, partial, head)
         except UserError as error:
             errors.append(error)
             if len(errors) < len(wanted.urls):
@@ -64,9 +65,14 @@ def git_hash(path: Path) -> str:
         return hashlib.file_digest(file, lambda: hashlib.sha1(header, usedforsecurity=False)).hexdigest()
 
 
-def _transfer_checked(web: Web, wanted: Wanted, url: str, partial: Partial) -> str:
+def _transfer_checked(web: Web, wanted: Wanted, url: str, partial: Partial, head: Head | None) -> str | None:
     for _ in range(2):
-        in_one_go = _complete(web, wanted, url, partial)
+        stop = head.first_size() if head else None
+        while not _bring_to(stop, web, wanted, url, partial):
+            assert head
+            stop = head.next_size(partial.path)
+            if stop == partial.size:
+                return None
         if sha256 := checked_sha256(partial.path, wanted):
             return sha256
         with partial.path.open("rb") as file:
@@ -74,7 +80,7 @@ def _transfer_checked(web: Web, wanted: Wanted, url: str, partial: Partial) -> s
         found = f"{partial.size:,} bytes with sha256 {file_sha256(partial.path)}"
         partial.clear()
         _refuse_web_page(start, wanted, url)
-        if in_one_go:  # otherwise the fault may lie in the earlier part
+        if not partial.spliced:  # otherwise the fault may lie in an earlier part
             break
     raise UserError(
         f"{public_url(url)} gave {found}, but its hash should be {wanted.digest}. The file has changed, or a proxy or "
@@ -82,41 +88,49 @@ def _transfer_checked(web: Web, wanted: Wanted, url: str, partial: Partial) -> s
     )
 
 
-def _complete(web: Web, wanted: Wanted, url: str, partial: Partial) -> bool:
-    """Bring `partial` to the file's end. Say whether a single response gave all of it."""
+def _bring_to(stop: int | None, web: Web, wanted: Wanted, url: str, partial: Partial) -> bool:
+    """Make `partial` hold at least `stop` bytes, or all of the file. Say whether it has all."""
     failures, furthest = 0, partial.size
     while True:
         try:
-            return _append(web, wanted, url, partial)
+            return _append(stop, web, wanted, url, partial)
         except Setback as setback:
             failures = 1 if partial.size > furthest else failures + 1
             furthest = max(furthest, partial.size)
             web.back_off(url, setback, failures)
 
 
-def _append(web: Web, wanted: Wanted, url: str, partial: Partial) -> bool:
-    start = partial.size if partial.version else 0
+def _append(stop: int | None, web: Web, wanted: Wanted, url: str, partial: Partial) -> bool:
+    had = partial.size if partial.version else 0
     # From the last byte that we have, so that the range exists even if the file was complete.
-    with web.get(url, {"Range": f"bytes={start - 1}-"} if start else {}) as response:
+    span = f"bytes={max(had - 1, 0)}-{max(stop, had) - 1 if stop else ''}"
+    with web.get(url, {"Range": span} if had or stop else {}) as response:
         first, total = _extent(response)
         decode = _packed_in_transit(response, wanted)
+        if stop and not had and response.status_code != 200 and (first is None or decode):
+            return _append(None, web, wanted, url, partial)  # an empty file has no range, and a packed one none of use
         version = "" if decode else _version(response, total, wanted)
         blocks = _blocks(response, decode)
-        if response.status_code == 200:
+        if first == 0:
             blocks = _unless_web_page(blocks, wanted, url, total)
             partial.start_over(version)
-        elif first is None or first > start or version != partial.version:
+        elif first is None or first > had or version != partial.version:
             partial.start_over("")
             raise Setback("the file changed while it was being fetched")
+        partial.spliced = first > 0
         with partial.path.open("r+b") as file:
-            file.seek(first or 0)
+            file.seek(first)
             for block in blocks:
                 file.write(block)
                 file.flush()
+                if stop and response.status_code == 200 and stop < file.tell() != total:
+                    return False
     expected = wanted.size if decode or total is None else total
-    if expected is not None and partial.size < expected:
+    if expected is None:  # only the end of the body tells
+        return response.status_code == 200 or not stop or partial.size < stop
+    if partial.size < min(expected, stop or expected):
         raise Setback(f"the connection was cut after {partial.size:,} of {expected:,} bytes")
-    return response.status_code == 200
+    return partial.size >= expected
 
 
 def _blocks(response: requests.Response, decode: bool) -> Iterator[bytes]:
@@ -136,10 +150,10 @@ def _extent(response: requests.Response) -> tuple[int | None, int | None]:
 
 def _version(response: requests.Response, total: int | None, wanted: Wanted) -> str:
     """What tells this file from a changed one. A known hash does, from any mirror, since it is checked at the end."""
-    marks: Json = {name: response.headers[name] for name in ("ETag", "Last-Modified") if name in response.headers}
+    mark = response.headers.get("ETag") or response.headers.get("Last-Modified")
     if wanted.digest:
         return wanted.digest[:16]
-    return make_key("version", marks.get("ETag") or marks["Last-Modified"], total)[:16] if marks else ""
+    return make_key("version", mark, total)[:16] if mark else ""
 
 
 def _packed_in_transit(response: requests.Response, wanted: Wanted) -> bool:

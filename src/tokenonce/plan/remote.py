@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from tokenonce.download.names import listing_key, raw_key, revision_key, url_key, url_name
 from tokenonce.download.selection import corpus_files
 from tokenonce.errors import UserError
-from tokenonce.keys import Json
+from tokenonce.keys import Json, make_key
 from tokenonce.plan.planner import Planner, Subject
 from tokenonce.spec.source import Location
 
@@ -41,7 +41,15 @@ def fetched(plan: Planner, file: RemoteFile) -> Json | None:
 
 
 def fetch(plan: Planner, subject: Subject, file: RemoteFile) -> None:
-    plan.want("download", subject, file.key, {"name": file.name, **file.item}, size=file.size or 0)
+    plan.want("download", subject, file.key, _item(file), size=file.size or 0)
+
+
+def head_of(file: RemoteFile, reading: Json, limit: int) -> RemoteFile:
+    """As much of a file as holds `limit` bytes of text. All of it, if the user gave a hash to check."""
+    if file.item.get("sha256"):
+        return file
+    item = {**_item(file), "reading": reading, "limit": limit}
+    return RemoteFile(file.name, make_key("pin", file.key, reading, limit), moving=True, size=file.size, item=item)
 
 
 def pinned(plan: Planner, key: str, item_key: str | None = None) -> str | None:
@@ -61,6 +69,10 @@ def recorded(plan: Planner, kind: str, key: str) -> Json | None:
     if record:
         plan.used[kind, key] = record
     return record
+
+
+def _item(file: RemoteFile) -> Json:
+    return {"name": file.name, "whole": file.key, "moving": file.moving, **file.item}
 
 
 def _hub_files(plan: Planner, subject: Subject, location: Location, repo: str) -> list[RemoteFile] | None:

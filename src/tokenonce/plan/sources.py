@@ -1,56 +1,17 @@
-"""From a source's files to pieces of cleaned text.
+"""From a source's files to pieces of cleaned text."""
 
-Records outlive their files. So a raw file, a piece or its text is asked for only when something that is missing needs it.
-"""
-
-import os
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field
 
-from tokenonce.errors import UserError
 from tokenonce.keys import Json, make_key
 from tokenonce.plan import remote
 from tokenonce.plan.cleaning import cleaning_settings, review
+from tokenonce.plan.limit import take
 from tokenonce.plan.local import absent_files, present_files
 from tokenonce.plan.planner import Planner, Subject, once
-from tokenonce.readers import format_hint
-from tokenonce.spec.source import Reading
+from tokenonce.plan.raw_files import RawFile, Window
 from tokenonce.stamps import known_sha256
-
-
-@dataclass
-class RawFile:
-    subject: Subject
-    name: str  # a local file's path
-    settings: Json  # of the `cut` job
-    sha256: str | None = None  # None until a job has read it
-    download: remote.RemoteFile | None = None
-    cut: Json | None = None
-    pieces: list["Piece"] = field(default_factory=list)
-
-    def need_cut(self, plan: Planner) -> None:
-        item = {"name": self.name, "recipe": _recipe(plan, self.subject.name, format_hint(self.name))}
-        if self.download:
-            raw = remote.fetched(plan, self.download)
-            if raw is None or not plan.store.intact(raw):
-                remote.fetch(plan, self.subject, self.download)
-                plan.later("cut", self.subject)
-                return
-            item |= {"path": str(plan.store.path(raw["files"]["raw"])), "sha256": raw["files"]["raw"]["sha256"]}
-        elif os.path.isfile(self.name):
-            item["path"] = self.name
-        else:
-            raise UserError(
-                f"{self.subject}: {self.name} is gone, and the store lacks its text under these settings. "
-                "Restore the file, or go back to the settings that it was prepared with."
-            )
-        # Each local file needs its own stamp, even where two are alike.
-        key = self.cut_key(plan) if self.sha256 else make_key("unread", self.name, item["recipe"])
-        plan.want("cut", self.subject, key, item, settings=self.settings, size=os.path.getsize(item["path"]))
-
-    def cut_key(self, plan: Planner) -> str:
-        return make_key("cut", self.sha256, _recipe(plan, self.subject.name, format_hint(self.name)))
 
 
 @dataclass
@@ -61,6 +22,7 @@ class Piece:
     settings: Json  # of the `clean` job
     key: str  # of its `clean` record
     record: Json | None
+    needed: bool = False  # whether any work has asked for its text
 
     @property
     def text(self) -> Json:
@@ -76,11 +38,13 @@ class Piece:
 
     def need_text(self, plan: Planner) -> bool:
         """Whether the cleaned text is there. If not, it is asked for."""
+        self.needed = True
         if self.record and plan.store.intact(self.record):
             return True
         if plan.store.holds(self.raw["file"]):
             item = {"piece": self.raw}
             plan.want("clean", self.file.subject, self.key, item, settings=self.settings, size=self.raw["bytes"])
+            self.file.window.names.add(self.file.name)
         else:
             self.file.need_cut(plan)
             plan.later("clean", self.file.subject)
@@ -88,20 +52,38 @@ class Piece:
 
 
 @dataclass
+class SourceFile:
+    raw: RawFile
+    pieces: list[Piece] = field(default_factory=list)
+
+
+@dataclass
 class Corpus:
     """A source, as far as it is cleaned."""
 
-    files: list[RawFile]
+    files: list[SourceFile]
     complete: bool
 
     def pieces(self) -> Iterator[Piece]:
         """Those that are cleaned."""
         return (piece for file in self.files for piece in file.pieces if piece.record)
 
+    def examples(self) -> list[Json]:
+        """Where to find examples of each reason for dropping: the first few files and pieces that have any."""
+        seen: Counter[str] = Counter()
+        found = []
+        for file in self.files:
+            for piece, record in [(None, file.raw.cut), *((piece, piece.record) for piece in file.pieces)]:
+                if file.raw.cut and record and any(seen[reason] < 3 for reason in record["dropped"]):
+                    seen.update(record["dropped"])
+                    where = {"piece": piece and piece.number, "clean": piece and piece.key}
+                    found.append({"file": file.raw.name, "cut": file.raw.cut["key"], **where})
+        return found
+
     def funnel(self) -> Json:
         """read = kept + dropped, in documents."""
         dropped: Counter[str] = Counter()
-        for record in [*(file.cut for file in self.files), *(piece.record for piece in self.pieces())]:
+        for record in [*(file.raw.cut for file in self.files), *(piece.record for piece in self.pieces())]:
             if record and record["dropped"]:
                 dropped.update(record["dropped"])
         kept = sum(piece.record["documents"] for piece in self.pieces() if piece.record)
@@ -110,77 +92,66 @@ class Corpus:
 
 @once
 def corpus(plan: Planner, name: str) -> Corpus:
-    subject = Subject("source", name)
-    files, complete = _cut_files(plan, subject)
+    subject, source = Subject("source", name), plan.config.sources[name]
+    taken = _local_files(plan, subject) if source.path else _remote_files(plan, subject)
+    raw_files, uncut = taken or ([], [])
     cleaning = cleaning_settings(plan, name)
-    if cleaning is None:
-        files, complete = [], False
-    else:
-        recipe = make_key("cleaning", cleaning[0])
-        for file in files:
-            for number, facts in enumerate(file.cut["pieces"] if file.cut else ()):
-                assert file.cut
-                key, raw = (
-                    make_key("clean", facts["content"], recipe),
-                    {**facts, "file": file.cut["files"][str(number)]},
-                )
-                file.pieces.append(Piece(file, number, raw, cleaning[1], key, plan.known("clean", "clean", key)))
-    if not complete:
-        plan.later("clean", subject)
+    files = [SourceFile(file, _pieces(plan, file, *cleaning)) for file in raw_files] if cleaning else []
+    # Files that are on their way come first, since they take places in the window.
     uncleaned = [piece for file in files for piece in file.pieces if not piece.record]
     for piece in uncleaned:
         piece.need_text(plan)
-    found = Corpus(files, complete and not uncleaned)
+    for file in uncut:
+        file.need_cut(plan)
+    all_cut = taken is not None and cleaning is not None and not uncut
+    if not all_cut:
+        plan.later("clean", subject)
+    found = Corpus(files, all_cut and not uncleaned)
     if found.complete:
         funnel = found.funnel()
         review(plan, name, funnel["read"], funnel["dropped"])
+    if not source.keeps_all:
+        from tokenonce.plan.keep import discard_spare  # which looks at everything that is built on sources
+
+        discard_spare(plan, name, found)
     return found
 
 
-def _cut_files(plan: Planner, subject: Subject) -> tuple[list[RawFile], bool]:
-    """A source's files, and whether they are all known and cut."""
-    source, settings = plan.config.sources[subject.name], _cut_settings(plan, subject.name)
+def _pieces(plan: Planner, file: RawFile, keyed: Json, settings: Json) -> list[Piece]:
+    if not file.cut:
+        return []
+    pieces, recipe = [], make_key("cleaning", keyed)
+    for number, facts in enumerate(file.cut["pieces"]):
+        key, raw = make_key("clean", facts["content"], recipe), {**facts, "file": file.cut["files"][str(number)]}
+        pieces.append(Piece(file, number, raw, settings, key, plan.known("clean", "clean", key)))
+    return pieces
 
-    def find_cuts(files: list[RawFile]) -> bool:
-        for file in files:
-            file.cut = plan.known("cut", "cut", file.cut_key(plan)) if file.sha256 else None
-            if file.cut is None:
-                file.need_cut(plan)
-        return all(file.cut for file in files)
 
-    if not source.path:
-        downloads = remote.remote_files(plan, subject, source)
-        if downloads is None:
-            plan.later("cut", subject)
-            return [], False
-        files = []
-        for download in downloads:
-            raw = remote.fetched(plan, download)
-            files.append(RawFile(subject, download.name, settings, raw and raw["files"]["raw"]["sha256"], download))
-        return files, find_cuts(files)
+def _remote_files(plan: Planner, subject: Subject) -> tuple[list[RawFile], list[RawFile]] | None:
+    source = plan.config.sources[subject.name]
+    downloads = remote.remote_files(plan, subject, source)
+    if downloads is None:
+        plan.later("cut", subject)
+        return None
+    window = Window(source.window(len(downloads)))
+    return take(plan, [RawFile(subject, each.name, window, download=each) for each in downloads], source.limit)
 
-    paths = present_files(plan, subject, source)
-    files = [RawFile(subject, path, settings, known_sha256(plan.ledger, path)) for path in paths]
-    if not find_cuts(files):
-        return files, False
+
+def _local_files(plan: Planner, subject: Subject) -> tuple[list[RawFile], list[RawFile]]:
+    source = plan.config.sources[subject.name]
+    # Files beyond the limit are never read, so they have no hash.
+    present = {path: known_sha256(plan.ledger, path) or "" for path in present_files(plan, subject, source)}
+    window = Window(source.window(len(present)))
+
+    def take_from(hashes: dict[str, str]) -> tuple[list[RawFile], list[RawFile]]:
+        return take(plan, [RawFile(subject, path, window, sha256) for path, sha256 in hashes.items()], source.limit)
 
     def text_of(path: str, sha256: str) -> object:
-        cut = plan.store.record("cut", RawFile(subject, path, settings, sha256).cut_key(plan))
+        cut = plan.store.record("cut", RawFile(subject, path, window).cut_key(plan, sha256))
         return tuple(piece["content"] for piece in cut["pieces"]) if cut else sha256
 
-    present = {file.name: str(file.sha256) for file in files}
-    absent = absent_files(plan, subject, source, present, text_of)
-    gone = [RawFile(subject, path, settings, sha256) for path, sha256 in absent.items()]
-    complete = find_cuts(gone)
-    return sorted(files + gone, key=lambda file: file.name) if files and gone else files + gone, complete
-
-
-def _cut_settings(plan: Planner, name: str) -> Json:
-    reading = plan.config.sources[name].keyed(*(setting.name for setting in fields(Reading)))
-    return {"reading": reading, "shard_size": plan.config.shard_size}
-
-
-@once
-def _recipe(plan: Planner, name: str, hint: str) -> str:
-    """All that decides a file's pieces, but for its bytes."""
-    return make_key("reading", _cut_settings(plan, name), hint)
+    files, uncut = take_from(present)
+    gone = {} if uncut else absent_files(plan, subject, source, present, text_of)
+    if not gone:
+        return files, uncut
+    return take_from(dict(sorted((present | gone).items())) if present else gone)

@@ -6,12 +6,14 @@ from dataclasses import dataclass
 from typing import Any, Literal
 from urllib.parse import urlsplit
 
+from tokenonce.errors import suggest
 from tokenonce.spec.base import Invalid, Section, setting
 from tokenonce.spec.cleaning import Cleaning
 from tokenonce.spec.languages import Language
 from tokenonce.spec.reading import Reading
-from tokenonce.spec.units import Expanded, FilePath, Several, as_list
+from tokenonce.spec.units import Count, Expanded, FilePath, Several, Size, as_list
 
+KEPT = ("raw", "text", "tokens")
 PYTHON_TEXTS = ("python:documentation", "python:library")
 
 
@@ -84,3 +86,26 @@ class Source(Reading, Location):
 
     clean: Cleaning = setting("`none`, `minimal` or `web`, or a mapping of steps.", Cleaning())
     language: Language = setting("For cleaning: the language to keep, which selects the rules. A code, or `any`.", "en")
+    limit: Size | None = setting("Take only the first documents, up to this much text before cleaning.", None)
+    keep: Several[str] = setting("What stays in the store, of `raw`, `text` and `tokens`.", KEPT)
+    at_once: Count | None = setting(
+        "With `keep`, the files on their way at once. Without it, a twenty-fifth of them, and at least 2.", None
+    )
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.limit and self.limit < 100:
+            raise Invalid("is a size of text, and needs a unit, as in 2GB", "limit")
+        if unknown := [word for word in self.keep if word not in KEPT]:
+            raise Invalid(f"unknown value '{unknown[0]}'; {suggest(unknown[0], KEPT)}", "keep")
+        if "tokens" not in self.keep:
+            raise Invalid("should include tokens, which datasets are made of", "keep")
+        if self.at_once and self.keeps_all:
+            raise Invalid("goes with a `keep` that leaves something out", "at_once")
+
+    @property
+    def keeps_all(self) -> bool:
+        return set(self.keep) == set(KEPT)
+
+    def window(self, files: int) -> int | None:
+        return None if self.keeps_all else self.at_once or max(2, files // 25)
