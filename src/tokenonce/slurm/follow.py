@@ -94,7 +94,7 @@ def _relay(job: Job, shown: int) -> int:
 
 
 def _own_errors(job: Job) -> list[str]:
-    return _lines(job.folder / "task.error")
+    return [line for path in job.folder.glob("*.error") for line in _lines(path)]
 
 
 def _lines(path: Path) -> list[str]:

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from tokenonce.keys import Json
 from tokenonce.spec.cluster import GpuQueue, Queue
+from tokenonce.spec.training import Resources
 
 _OPTIONS = {
     "slurm_partition": "partition",
@@ -26,8 +27,8 @@ _STOP_ON_ERROR = (
 )
 
 
-def resources(queue: Queue) -> Json:
-    """Snakemake's resources for a job of this queue, under the Slurm plugin's names."""
+def resources(queue: Queue | Resources) -> Json:
+    """Snakemake's resources for a queue, or for what a run changes in it, under the Slurm plugin's names."""
     request = {
         "slurm_partition": queue.partition,
         "slurm_account": queue.account,
@@ -36,10 +37,11 @@ def resources(queue: Queue) -> Json:
         "runtime": queue.runtime,
         "mem_mb": queue.memory and math.ceil(queue.memory / 2**20),  # Slurm's megabytes are binary
         "cpus_per_task": queue.cpus,
-        "slurm_extra": " ".join(queue.extra) or None,
     }
-    if isinstance(queue, GpuQueue):
-        request |= {"nodes": 1, "gpus_per_node": queue.gpus_per_node}
+    if isinstance(queue, Queue):
+        request["slurm_extra"] = " ".join(" ".join(queue.extra).splitlines()) or None
+    if isinstance(queue, GpuQueue | Resources):
+        request |= {"nodes": queue.nodes if isinstance(queue, Resources) else 1, "gpus_per_node": queue.gpus_per_node}
     return {name: value for name, value in request.items() if value is not None}
 
 

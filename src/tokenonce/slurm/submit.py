@@ -7,6 +7,7 @@ is unpickled, and a site's Python needs no submitit.
 import io
 import os
 import shlex
+from collections.abc import Sequence
 from contextlib import redirect_stderr
 from pathlib import Path
 
@@ -32,6 +33,7 @@ trap '' USR2  # Slurm signals Python too, which heeds it once it is ready to
 trap : TERM
 bash "$here/python.sh"
 status=$?
+((status == 143)) && status={PAUSED}  # ended by TERM, which is how Slurm starts to preempt
 echo $status > "$here/${{SLURM_JOB_ID}}_$RANK.status"
 exit $((status == {PAUSED} ? 0 : status))  # a bad exit would kill the ranks that are still writing
 """
@@ -42,8 +44,8 @@ _OVERRIDES = {"time": "SBATCH_TIMELIMIT", "mem": "SBATCH_MEM_PER_NODE"}
 _THREAD_LIMITS = [f"{library}_NUM_THREADS" for library in ("OMP", "GOTO", "OPENBLAS", "MKL", "NUMEXPR")]
 
 
-def submit(name: str, queue: GpuQueue, request: Json, arguments: list[str]) -> Job:
-    """Queue `python ARGUMENTS` on every rank."""
+def submit(name: str, queue: GpuQueue, request: Json, arguments: list[str], first: Sequence[str] = ()) -> Job:
+    """Queue `python ARGUMENTS` on every rank. The batch script runs the lines `first` before it."""
     import submitit
 
     folder = (LOGS / name).absolute()
@@ -62,8 +64,9 @@ def submit(name: str, queue: GpuQueue, request: Json, arguments: list[str]) -> J
         setup=[
             *([f"#SBATCH {request['slurm_extra']}"] if request.get("slurm_extra") else []),
             *_BEFORE_SRUN,
+            *first,
             f"export TOKENONCE_DEVICE={queue.device}",
-            f'rm -f {shlex.quote(str(folder))}/{{task.error,"$SLURM_JOB_ID"_*.status}}',  # from before a requeue
+            f'rm -f {shlex.quote(str(folder))}/{{*.error,"$SLURM_JOB_ID"_*.status}}',  # from before a requeue
         ],
         srun_args=[
             "--kill-on-bad-exit=1",

@@ -8,7 +8,7 @@ import signal
 import sys
 import time
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 
 from tokenonce import claim
@@ -16,7 +16,7 @@ from tokenonce.errors import UserError
 from tokenonce.files import read_json, write_json
 from tokenonce.keys import Json, make_key
 from tokenonce.slurm import jobs
-from tokenonce.slurm.follow import LONGEST_POLL_SECONDS, failure, follow
+from tokenonce.slurm.follow import failure, follow
 from tokenonce.slurm.jobs import LOGS, Job
 from tokenonce.slurm.submit import PAUSED, exit_statuses, submit
 from tokenonce.spec.cluster import GpuQueue
@@ -41,7 +41,9 @@ class Work:
         self.run_folder = self.task.store.root / "runs" / keys[0] if self.stage == "train" else None
         self.stale = {key: self.task.store.record(self.kind, key) for key in keys} if self.task.force else {}
         # Only this part of the name is matched, so that a job is still found after its run was renamed.
-        self.suffix = "-" + make_key("job", self.stage, str(self.task.store.root.resolve()), keys)[:10]
+        # An evaluation's keys will not do: there are fewer of them after each score.
+        what = keys if self.stage == "train" else [self.task.subject, self.task.settings]
+        self.suffix = "-" + make_key("job", self.stage, str(self.task.store.root.resolve()), what)[:10]
         label = re.sub(r"[^\w.=+-]+", "_", self.task.subject.removeprefix("run ")).strip("_")
         self.name = f"{self.stage}-{label[:60]}{self.suffix}"
 
@@ -84,18 +86,15 @@ def supervise(stage: str, task: Task, request: Json) -> None:
 def _turn(work: Work) -> Iterator[Job | None]:
     """Wait until no one else is making this run. Give the job of ours that is making it, if there is one."""
     live, folder = jobs.find_live(work.suffix), work.run_folder
-    with ExitStack() as stack:
-        # Our live job may still have a supervisor, if only Snakemake was killed. Two can watch.
-        if folder and not (live and claim.is_held(folder, "supervisor")):
-            stack.enter_context(claim.claimed(folder, "supervisor"))
-            live = jobs.find_live(work.suffix)
-        if folder and not live:
-            if other := claim.queued_job(folder):
-                work.task.say(f"waiting for the Slurm job {other}, which is making the same run for someone else")
-            while claim.queued_job(folder):
-                time.sleep(LONGEST_POLL_SECONDS)
-            claim.wait_until_free(folder)
+    # Our live job may still have a supervisor, if only Snakemake was killed. Two can watch.
+    if not folder or (live and claim.is_held_by_process(folder)):
         yield live
+        return
+    with claim.claimed(folder, after_job=False):
+        if not (live := jobs.find_live(work.suffix)):
+            claim.wait_for_job(folder)
+        yield live
+        claim.release_job(folder)  # not after an exception, when the job may live on
 
 
 def _run_one_job(work: Work, live: Job | None) -> Job | None:
@@ -104,43 +103,48 @@ def _run_one_job(work: Work, live: Job | None) -> Job | None:
     with _answering_signals(work.task, live.name if live else work.name):
         job = live or _submit(work)
         work.task.say(f"{'adopted the live' if live else 'submitted'} Slurm job {job.id} (log: {job.log()})")
-        job = follow(job, work.task.say)
-    if work.run_folder:
-        claim.release_job(work.run_folder, job.id)
-    return job
+        return follow(job, work.task.say)
 
 
 def _submit(work: Work) -> Job:
-    # The job gets its own copy of the task, since it may outlive this coordinator and its files.
-    document, copy = read_json(work.task.path), (LOGS / work.name / "task.json").absolute()
+    folder, document = (LOGS / work.name).absolute(), read_json(work.task.path)
+    for old in folder.glob("task-*"):
+        old.unlink()
+    # The job may outlive this coordinator's files, so it gets a copy. Forced training knows its task by the path.
+    copy = folder / f"task-{make_key('task', str(work.task.path))[:10]}.json"
     write_json(copy, document | {"items": work.left()})
-    copy.with_suffix(".error").unlink(missing_ok=True)
-    if work.run_folder:
-        claim.claim_for_job(work.run_folder, work.name)
+    heartbeat = [claim.claim_for_job(work.run_folder, work.name)] if work.run_folder else []
     queue = GpuQueue.restore(document["queue"])
     request = {"runtime": queue.runtime} | work.request
-    return submit(work.name, queue, request, ["-m", "tokenonce", work.stage, str(copy)])
+    return submit(work.name, queue, request, ["-m", "tokenonce", work.stage, str(copy)], heartbeat)
 
 
 def _finished(work: Work, job: Job) -> bool:
-    """Whether an ended job did all the work. It raises if another job would not help."""
-    statuses = set(exit_statuses(job).values())
-    if job.state == "COMPLETED" and PAUSED not in statuses:
-        deadline = time.monotonic() + FILE_LATENCY_SECONDS
-        while work.left() and PAUSED not in exit_statuses(job).values():
-            if time.monotonic() > deadline:
-                raise UserError(
-                    f"Slurm job {job.id} ended well, but its result is not in {work.task.store.root}. The store must "
-                    f"be on a file system that all nodes share, and that `wrap` binds. Its log is {job.log()}"
-                )
-            time.sleep(1)
+    """Whether all the work is done, now that `job` has ended. It raises if another job would not help."""
+    if job.state == "COMPLETED":
+        _wait_for_results(work, job)
     if not work.left():
         return True
     if job.state in ("CANCELLED", "DEADLINE"):
         raise UserError(f"Slurm job {job.id} was cancelled. The same command carries on from what it saved.")
-    if job.state in ("FAILED", "OUT_OF_MEMORY") or (job.state == jobs.UNKNOWN and statuses - {0, PAUSED}):
+    if job.state in ("FAILED", "OUT_OF_MEMORY") or (
+        job.state == jobs.UNKNOWN and set(exit_statuses(job).values()) - {0, PAUSED}
+    ):
         raise failure(job, work.task.subject)
     return False
+
+
+def _wait_for_results(work: Work, job: Job) -> None:
+    """Unless the job only paused. An adopted evaluation may have been asked for other scores than ours."""
+    asked = [item["key"] for path in job.folder.glob("task-*.json") for item in read_json(path)["items"]]
+    deadline = time.monotonic() + FILE_LATENCY_SECONDS
+    while any(item["key"] in asked for item in work.left()) and PAUSED not in exit_statuses(job).values():
+        if time.monotonic() > deadline:
+            raise UserError(
+                f"Slurm job {job.id} ended well, but its result is not in {work.task.store.root}. The store must be "
+                f"on a file system that all nodes share, and that `wrap` binds. Its log is {job.log()}"
+            )
+        time.sleep(1)
 
 
 @contextmanager

@@ -6,6 +6,19 @@ from typing import Literal
 from tokenonce.spec.base import Invalid, Section, setting
 from tokenonce.spec.units import Count, Expanded, FilePath, Minutes, Several, Size, Whole
 
+# Options of `sbatch` that `extra` may not hold, and the setting to use if there is one.
+_TAKEN = {
+    "--partition": "partition",
+    "--account": "account",
+    "--qos": "qos",
+    "--constraint": "constraint",
+    "--cpus-per-task": "cpus",
+    "--mem": "memory",
+    "--time": "runtime",
+} | dict.fromkeys(
+    ["--job-name", "--output", "--error", "--chdir", "--nodes", "--ntasks", "--dependency", "--array"], ""
+)
+
 
 @dataclass(frozen=True, kw_only=True)
 class Queue(Section):
@@ -26,6 +39,10 @@ class Queue(Section):
     def __post_init__(self) -> None:
         if self.memory and self.memory < 10**6:
             raise Invalid("needs a unit, as in 16GB", "memory")
+        for option in (word.partition("=")[0] for word in " ".join(self.extra).split()):
+            if option in _TAKEN:
+                cure = f"use the setting `{_TAKEN[option]}`" if _TAKEN[option] else "the workflow sets it"
+                raise Invalid(f"cannot hold {option}: {cure}", "extra")
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -1,0 +1,15 @@
+# Leonardo (CINECA). Written from public descriptions and never run there: to be confirmed on site,
+# with `tokenonce doctor --config cluster=leonardo --all-reduce`.
+#
+# CPU and GPU hours are two budgets:
+#   export LEONARDO_CPU_ACCOUNT=... LEONARDO_GPU_ACCOUNT=...
+download: {local: true}  # only login nodes have internet
+cpu: {account: $LEONARDO_CPU_ACCOUNT, cpus: 4, memory: 16GiB, runtime: 2h}  # the default partition has no GPU
+gpu:
+  partition: boost_usr_prod
+  account: $LEONARDO_GPU_ACCOUNT
+  gpus_per_node: 4  # A100
+  cpus: 8
+  runtime: 24h
+max_jobs: 100
+store: $SCRATCH/tokenonce

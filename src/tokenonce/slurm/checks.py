@@ -1,0 +1,67 @@
+"""Trying a cluster file out. A check gives a line that says what it found, or raises UserError."""
+
+import json
+import re
+import subprocess
+import uuid
+
+from tokenonce.errors import UserError
+from tokenonce.keys import Json
+from tokenonce.slurm import jobs
+from tokenonce.slurm.follow import failure, follow
+from tokenonce.slurm.request import python_script, resources, sbatch_options
+from tokenonce.slurm.submit import submit
+from tokenonce.spec.cluster import GpuQueue
+
+_PROBE = ["-m", "tokenonce.slurm.probe"]
+_OLDEST = {"Python": (3, 11), "torch": (2, 11), "transformers": (5, 0)}
+_ALL_REDUCE_MINUTES = 5  # the limit; on a cold file system, importing torch can take most of it
+
+
+def check_request(request: Json) -> str:
+    jobs.require_slurm()
+    options = [f"--{option}={value}" for option, value in sbatch_options(request).items()]
+    extra = request.get("slurm_extra", "")
+    script = f"#!/bin/sh\n#SBATCH {extra}\ntrue\n"
+    done = subprocess.run(["sbatch", "--test-only", *options], input=script, capture_output=True, text=True)
+    asked, answer = " ".join([*options, extra]).strip(), " ".join(done.stderr.split())
+    if done.returncode:
+        raise UserError(f"Slurm refuses {asked}: {answer}")
+    start = re.search(r"to start at (\S+)", answer)
+    return f"Slurm accepts {asked}" + (f", and would start it at {start[1]}" if start else "")
+
+
+def check_build(queue: GpuQueue, needs_gpu: bool) -> str:
+    """Runs `setup`, `wrap` and `python` on this host."""
+    done = subprocess.run(["bash", "-c", python_script(queue, [*_PROBE, "build"])], capture_output=True, text=True)
+    answer = re.search(r'^\{"versions".*', done.stdout, re.M)  # modules and containers print things too
+    if done.returncode or not answer:
+        said = " ".join(done.stderr.strip().splitlines()[-3:])
+        raise UserError(f"Python does not start on this host: {said}. Mend `setup`, `wrap` or `python` under `gpu`.")
+    build = json.loads(answer[0])
+    found = ", ".join(f"{name} {version}" for name, version in build["versions"].items())
+    for name, oldest in _OLDEST.items():
+        if tuple(map(int, re.findall(r"\d+", build["versions"][name])[:2])) < oldest:
+            raise UserError(f"{found}: GPU jobs need {name} {oldest[0]}.{oldest[1]} or later.")
+    if needs_gpu and not build["for"]:
+        raise UserError(
+            f"{found}: this torch is built for CPUs only. Install a CUDA or ROCm build (see envs/), name the site's "
+            "`python` under `gpu`, or say `device: cpu` there."
+        )
+    return f"{found}, built for {build['for'] or 'CPUs'}"
+
+
+def check_all_reduce(queue: GpuQueue, nodes: int) -> str:
+    jobs.require_slurm()
+    name = f"doctor-{uuid.uuid4().hex[:10]}"
+    request = resources(queue) | {"nodes": nodes, "runtime": min(queue.runtime, _ALL_REDUCE_MINUTES)}
+    try:
+        job = submit(name, queue, request, [*_PROBE, "all-reduce"])
+        print(f"Waiting for Slurm job {job.id}. Ctrl-C cancels it.", flush=True)
+        job = follow(job, print)
+    except KeyboardInterrupt:
+        jobs.cancel(name)
+        raise
+    if job.state != "COMPLETED":
+        raise failure(job)
+    return f"every rank on {nodes} node{'s' * (nodes > 1)} got the right sum"

@@ -1,0 +1,51 @@
+"""A cluster file's `python` that acts like a training job without importing torch, and misbehaves on request."""
+
+import json
+import os
+import signal
+import socket
+import sys
+import time
+from pathlib import Path
+
+from tokenonce.errors import UserError
+from tokenonce.files import write_json
+from tokenonce.task import run_task
+
+STAGE, TASK = sys.argv[-2:]
+RANK = int(os.environ["RANK"])
+signals = []
+
+
+def act(task):
+    for number in (signal.SIGUSR2, signal.SIGTERM):
+        signal.signal(number, lambda number, _: signals.append(number))
+    Path(f"rank-{RANK}.json").write_text(json.dumps({"host": socket.gethostname(), **os.environ}))
+    plan, key = task.settings["plan"], task.items[0]["key"]
+    if plan == "error":
+        raise UserError("the loss is not finite")
+    if plan == "stall":
+        sys.exit(75)
+    if plan == "crash" and RANK == 1:
+        print("last words of rank 1", flush=True)
+        os.kill(os.getpid(), signal.SIGKILL)
+    if plan == "one score a job":
+        task.store.commit("score", key, {})
+        sys.exit(75 if task.items[1:] else 0)
+    if RANK == 0:
+        train(task, plan, key, task.store.root / "runs" / key)
+
+
+def train(task, plan, key, folder):
+    print("training", flush=True)
+    Path("started").touch()
+    while plan != "finish" and not Path("go").exists():
+        if signals:
+            time.sleep(1)  # a checkpoint takes time, which Slurm must leave us
+            write_json(folder / "progress.json", {"step": 7})
+            sys.exit(75)
+        time.sleep(0.1)
+    task.store.commit("run" if STAGE == "train" else "score", key, {})
+
+
+sys.exit(run_task(Path(TASK), act))
