@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, field
 
 from tokenonce.clean.repair import repair_unicode
@@ -57,27 +58,28 @@ class _Cleaner:
 
 
 def run(task: Task, item: Json) -> None:
-    store, piece = task.store, item["piece"]
+    store, piece, steps = task.store, item["piece"], task.settings["steps"]
     if not task.force and store.finished("clean", item["key"]):
         return
-    steps = task.settings["steps"]
-    cleaner = _Cleaner(any(name == "unicode" for name, _ in steps), list(_judges(store, steps)))
-    if steps:
-        piece = write_piece(store, map(cleaner.clean, read_piece(store, piece)))
+    with _judges(store, steps) as judges:
+        cleaner = _Cleaner(any(name == "unicode" for name, _ in steps), judges)
+        if steps:
+            piece = write_piece(store, map(cleaner.clean, read_piece(store, piece)))
     facts = {name: piece[name] for name in ("content", "documents", "bytes")}
     store.commit(
         "clean", item["key"], {"text": piece["file"]}, **facts, dropped=cleaner.dropped, examples=cleaner.examples
     )
 
 
-def _judges(store: Store, steps: list[tuple[str, Json]]) -> Iterator[tuple[str, Judge]]:
-    # The imports wait, since `minimal` needs none of them and NumPy alone costs more than a small piece.
-    for name, settings in steps:
-        if name == "custom":
-            from tokenonce.clean.custom import custom_judge
+@contextmanager
+def _judges(store: Store, steps: list[tuple[str, Json]]) -> Iterator[list[tuple[str, Judge]]]:
+    steps = [step for step in steps if step[0] != "unicode"]
+    if not steps:  # spare `minimal` the imports: NumPy alone costs more than a small piece
+        yield []
+        return
+    from tokenonce.clean.custom import among_copies, custom_judge
+    from tokenonce.clean.steps import make_judge
 
-            yield settings["label"], custom_judge(store, settings)
-        elif name != "unicode":
-            from tokenonce.clean.steps import make_judge
-
-            yield name, make_judge(name, settings)
+    own = [settings for _, settings in steps if "entry" in settings]
+    with among_copies(store, own) if own else nullcontext():
+        yield [(name, custom_judge(step) if step in own else make_judge(name, step)) for name, step in steps]

@@ -69,7 +69,7 @@ def seek(tasks: list[list[list[str]]], ngram: int, min_words: int) -> Sought:
 
 def matches(texts: list[str], sought: Sought) -> list[tuple[int, int]]:
     """Each text and task that share something, in order."""
-    found = set()
+    found: set[tuple[int, int]] = set()
     for first, words in word_batches(texts, max(sought.lengths, default=1) - 1):
         found.update((first + number, task) for number, task in _matches(words, sought))
     return sorted(found)

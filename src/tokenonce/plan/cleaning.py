@@ -4,14 +4,31 @@ from collections import Counter
 
 from tokenonce.errors import UserError
 from tokenonce.keys import Json
-from tokenonce.plan.planner import Planner
+from tokenonce.plan.factory import factory
+from tokenonce.plan.planner import Planner, Subject
+from tokenonce.spec.cleaning import Custom
+from tokenonce.spec.run import Model
 
 
 def cleaning_settings(plan: Planner, source_name: str) -> tuple[Json, Json] | None:
     """What goes into the key of each cleaned piece, and the task's settings."""
     source = plan.config.sources[source_name]
-    steps = source.clean.steps(source.language)
+    own = [_own_step(plan, Subject("source", source_name), step) for step in source.clean.custom]
+    if not all(own):
+        return None
+    steps = [
+        (name, own[settings["custom"]] if "custom" in settings else settings)
+        for name, settings in source.clean.steps(source.language)
+    ]
     return {"steps": steps}, {"steps": steps}
+
+
+def _own_step(plan: Planner, subject: Subject, step: Custom) -> Json | None:
+    """Its `entry`, its `args`, and the store's copies of its code and `files`: all as for a model's factory."""
+    try:
+        return factory(plan, subject, Model(factory=step.function, args=step.args, files=step.files))
+    except UserError as error:
+        raise UserError(str(error).replace("the factory's", "the step's").replace("`factory`", "`custom`")) from None
 
 
 def review(plan: Planner, source_name: str, read: int, dropped: dict[str, int]) -> None:
@@ -21,7 +38,7 @@ def review(plan: Planner, source_name: str, read: int, dropped: dict[str, int]) 
         step, _, detail = reason.partition(": ")
         by_step.setdefault(step, Counter())[detail] = count
     source = plan.config.sources[source_name]
-    ran = [name for name, _ in source.clean.steps(source.language)] + [step.label for step in source.clean.custom]
+    ran = [name for name, _ in source.clean.steps(source.language)]
     steps = sorted((step for step in by_step if step in ran), key=lambda step: -by_step[step].total())
     if not steps:
         return

@@ -7,6 +7,8 @@ from typing import TYPE_CHECKING
 
 from tokenonce.keys import Json, make_key
 from tokenonce.plan.planner import Planner, Subject
+from tokenonce.plan.tasks import task_items
+from tokenonce.spec.dedup import Decontaminate
 
 if TYPE_CHECKING:
     from tokenonce.plan.datasets import TokenizedSource
@@ -18,6 +20,8 @@ def exclusions(plan: Planner, dataset_name: str, sources: Sequence[TokenizedSour
     asked = {}
     if spec.dedup.method != "none":
         asked["DUPLICATE"] = _duplicates(plan, subject, sources)
+    if spec.decontaminate and spec.decontaminate.tasks:
+        asked["CONTAMINATED"] = _contaminated(plan, subject, sources, spec.decontaminate)
     found = [(fate, record) for fate, record in asked.items() if record]
     return found if len(found) == len(asked) else None
 
@@ -27,7 +31,7 @@ def _duplicates(plan: Planner, subject: Subject, sources: Sequence[TokenizedSour
     if dedup.method == "exact":
         files = [each.shard["files"]["index"] for source in sources for each in source.shards]
         return _select(plan, "dedup", "duplicates", subject, _shards(sources, files), {"bands": None})
-    records = _by_piece(plan, "sign", "signatures", sources, dedup.keyed(), dedup.keyed())
+    records = _by_piece(plan, "sign", "signatures", sources, dedup.keyed())
     if records is None:
         plan.later("dedup", subject)
         return None
@@ -35,11 +39,41 @@ def _duplicates(plan: Planner, subject: Subject, sources: Sequence[TokenizedSour
     return _select(plan, "dedup", "duplicates", subject, _shards(sources, files), {"bands": dedup.bands})
 
 
+def _contaminated(
+    plan: Planner, subject: Subject, sources: Sequence[TokenizedSource], spec: Decontaminate
+) -> Json | None:
+    tasks, records = sought_tasks(plan, subject.name), None
+    if tasks is None:
+        for source in sources:
+            plan.later("overlap", Subject("source", source.name))
+    else:
+        settings = {
+            "tasks": [task["files"]["items"] for task in tasks.values()],
+            "ngram": spec.ngram,
+            "min_words": spec.min_words,
+        }
+        records = _by_piece(plan, "overlap", "overlap", sources, settings)
+    if tasks is None or records is None:
+        plan.later("decontaminate", subject)
+        return None
+    shards = _shards(sources, [record["files"]["matches"] for record in records])
+    keyed = {"too_short": records[0]["too_short"] if records else [0] * len(tasks)}
+    return _select(plan, "decontaminate", "contaminated", subject, shards, keyed, names=list(tasks))
+
+
+def sought_tasks(plan: Planner, dataset_name: str) -> dict[str, Json] | None:
+    """The items of the tasks that a dataset names, in the order of their keys, which is that of the counts."""
+    spec = plan.config.datasets[dataset_name].decontaminate
+    asked = {name: task_items(plan, name) for name in (spec.tasks if spec else ())}
+    found = {name: record for name, record in asked.items() if record}
+    return dict(sorted(found.items(), key=lambda pair: pair[1]["key"])) if len(found) == len(asked) else None
+
+
 def _by_piece(
-    plan: Planner, rule: str, kind: str, sources: Sequence[TokenizedSource], recipe: object, settings: Json
+    plan: Planner, rule: str, kind: str, sources: Sequence[TokenizedSource], settings: Json
 ) -> list[Json] | None:
     """What `rule` makes of each shard's text. It depends on no tokenizer and no other piece."""
-    records, complete, recipe_key = [], True, make_key(rule, recipe)
+    records, complete, recipe_key = [], True, make_key(rule, settings)
     for source in sources:
         subject = Subject("source", source.name)
         for each in source.shards:

@@ -8,7 +8,7 @@ from typing import Annotated, Any, Literal
 
 from tokenonce.keys import Json
 from tokenonce.spec.base import Invalid, Parse, Section, setting
-from tokenonce.spec.languages import ANY, IDEOGRAPHIC, UNPUNCTUATED, UNSPACED
+from tokenonce.spec.languages import ANY, IDEOGRAPHIC, LANGUAGES, UNPUNCTUATED, UNSPACED
 from tokenonce.spec.units import Count, FilePath, Several, Share, Whole, as_list
 
 _NOTICES = ("terms of use", "privacy policy", "cookie policy", "uses cookies", "use of cookies", "use cookies")
@@ -39,9 +39,18 @@ class LanguageFilter(Step):
 
     min_share: Share = setting("The least share of a document's text that is in that language.", 0.65)
 
+    @classmethod
+    def expand(cls, value: Any) -> Any:
+        if isinstance(value, str) and value in LANGUAGES:
+            raise Invalid(f"is a step, to turn on or off; put `language: {value}` beside `clean`, not under it")
+        return super().expand(value)
+
     def __post_init__(self) -> None:
         if not self.min_share:
             raise Invalid("should be above 0; `language: false` turns the step off", "min_share")
+
+    def resolved(self, language: str) -> Json:
+        return {"language": language, "min_share": self.min_share}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -142,7 +151,7 @@ class Custom(Section):
         "`module:function`. It takes a text, and returns a text, True to keep it, or None or False."
     )
     args: dict[str, Any] = setting("Its keyword arguments.", {})
-    files: Several[FilePath] = setting("Other files that it reads, which it finds beside its module.", ())
+    files: Several[FilePath] = setting("Other files that it reads, by their paths from the working directory.", ())
     position: Literal["first", "last"] = setting("Whether it runs before the filters, or after them.", "last")
 
     @classmethod
@@ -150,7 +159,7 @@ class Custom(Section):
         return {"function": value} if isinstance(value, str) else value
 
     def __post_init__(self) -> None:
-        if not re.fullmatch(r"\w+(\.\w+)*:\w+", self.function) or ".py:" in self.function:
+        if not re.fullmatch(r"\w+(\.\w+)*:[A-Za-z_]\w*", self.function) or ".py:" in self.function:
             raise Invalid("should be module:function, as in filters:keep for the file filters.py", "function")
         try:
             json.dumps(self.args, sort_keys=True)
@@ -192,7 +201,7 @@ class Cleaning(Section):
 
     def steps(self, language: str) -> list[tuple[str, Json]]:
         """The names and settings of the steps that run, in order. Those of a `custom` step are its number."""
-        own = [(step.position, ("custom", {"number": number})) for number, step in enumerate(self.custom)]
+        own = [(step.position, (step.label, {"custom": number})) for number, step in enumerate(self.custom)]
         return [
             *self._chosen(_REPAIRS, language),
             *(step for position, step in own if position == "first"),
@@ -205,10 +214,8 @@ class Cleaning(Section):
         chosen = []
         for name in names:
             step = getattr(self, name) or _STEPS[name](enabled=name in _PRESETS[self.preset])
-            if step.enabled and name != "language":
+            if step.enabled and (name, language) != ("language", ANY):
                 chosen.append((name, step.resolved(language)))
-            elif step.enabled and language != ANY:
-                chosen.append((name, {"language": language, "min_share": step.min_share}))
         return chosen
 
 

@@ -35,7 +35,7 @@ class Dedup(Section):
 class Decontaminate(Section):
     """Leaves out training documents that share text with tasks. A list of tasks may stand for the mapping."""
 
-    tasks: Several[str] = setting("Some of `tasks`.", ())
+    tasks: Several[str] = setting("Some of `tasks`.")
     ngram: Count = setting("How many words in a row a document must share with an item.", 13)
     min_words: Count = setting("An item shorter than `ngram` is sought whole, if it has this many words.", 8)
 
