@@ -12,6 +12,7 @@ COMMANDS = {
     "init": "make a project folder that runs the demo",
     "status": "say what is ready, what will run, and why",
     "inspect": "count and decode a dataset, or another tool's token files",
+    "update": "follow a URL or a Hub revision that has moved since it was pinned",
     "verify": "check every hash in the store",
     "gc": "list, or delete, what no project needs",
     "generate": "continue a prompt with a run's model",
