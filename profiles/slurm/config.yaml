@@ -8,10 +8,11 @@ jobs: 10000
 cores: 1000
 local-cores: 1000
 
-# The plugin adds 10 s to its wait after each check at which no job had ended. A short job ends before the first.
-slurm-init-seconds-before-status-checks: 6
-seconds-between-status-checks: 6
+# Its default is 40 s. The plugin adds 10 s to this wait after each check at which no job had ended.
+slurm-init-seconds-before-status-checks: 2
+seconds-between-status-checks: 2
 slurm-jobname-prefix: tokenonce
+slurm-keep-successful-logs: true
 latency-wait: 60
 
 # One run's failure should not hold up the others.

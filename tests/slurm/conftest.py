@@ -55,7 +55,7 @@ class Slurm:
 
     def jobs(self, project):
         """The accounts of a project's jobs, oldest first. A requeued job has a row for each start."""
-        fields = "JobID,JobName,Partition,State,NNodes,AllocTRES,Timelimit,ReqMem,WorkDir"
+        fields = "JobID,JobName,Partition,State,NNodes,AllocTRES,Account,WorkDir"
         lines = self.run("sacct", "-XnPD", f"--format={fields}").splitlines()
         rows = [dict(zip(fields.split(","), line.split("|"), strict=True)) for line in lines]
         return [row for row in rows if row["WorkDir"] == str(project.folder)]

@@ -12,6 +12,7 @@ from tokenonce.slurm.follow import failure, follow
 from tokenonce.slurm.request import python_script, resources, sbatch_options
 from tokenonce.slurm.submit import submit
 from tokenonce.spec.cluster import GpuQueue
+from tokenonce.spec.units import parse_minutes
 
 _PROBE = ["-m", "tokenonce.slurm.probe"]
 _OLDEST = {"Python": (3, 11), "torch": (2, 11), "transformers": (5, 0)}
@@ -27,8 +28,23 @@ def check_request(request: Json) -> str:
     asked, answer = " ".join([*options, extra]).strip(), " ".join(done.stderr.split())
     if done.returncode:
         raise UserError(f"Slurm refuses {asked}: {answer}")
+    _check_time_limit(request)
     start = re.search(r"to start at (\S+)", answer)
     return f"Slurm accepts {asked}" + (f", and would start it at {start[1]}" if start else "")
+
+
+def _check_time_limit(request: Json) -> None:
+    """Unless a site enforces its limits at submission, Slurm accepts too long a job and then never starts it."""
+    listed = subprocess.run(["sinfo", "--all", "--noheader", "--format=%P %l"], capture_output=True, text=True).stdout
+    limits = dict(line.split() for line in listed.splitlines())  # the default partition's name ends in *
+    asked = str(request.get("slurm_partition", "")).split(",")
+    chosen = [
+        limit for name, limit in limits.items() if name.rstrip("*") in asked or (name[-1] == "*" and asked == [""])
+    ]
+    if chosen and all(limit[0].isdigit() and parse_minutes(limit) < request["runtime"] for limit in chosen):
+        raise UserError(
+            f"{request['runtime']} minutes are over the partition's time limit, {chosen[0]}. Lower `runtime`."
+        )
 
 
 def check_build(queue: GpuQueue, needs_gpu: bool) -> str:
