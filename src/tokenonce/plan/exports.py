@@ -37,7 +37,11 @@ def exports(plan: Planner, name: str) -> None:
     for form in spec.export:
         folder = plan.results / "datasets" / name / "export" / form
         item = view_item(folder, _view(form, folder, prepared, sources))
-        if plan.forced("export", item["key"]) or not (is_current(item) and _intact(folder)):
+        if is_current(item) and _intact(folder) and not plan.forced("export", item["key"]):
+            continue
+        if form == "dolma" and not _has_origins(plan, prepared):
+            plan.later("export", subject)
+        else:
             size = sum(shard["files"]["tokens"]["size"] for shard in prepared.record["shards"])
             plan.want("export", subject, item["key"], item, size=size)
 
@@ -101,6 +105,19 @@ def _view(form: str, folder: Path, prepared: Prepared, sources: list[Json]) -> J
         shards = (each for source in prepared.sources for each in source.shards)
         view["origins"] = {str(number): each.piece.provenance[:3] for number, each in enumerate(shards)}
     return view
+
+
+def _has_origins(plan: Planner, prepared: Prepared) -> bool:
+    """Whether the store still tells each document's line. If not, its file is cut again."""
+    lacking = [
+        piece.file
+        for piece in (each.piece for source in prepared.sources for each in source.shards)
+        if piece.file.cut and (file := piece.file.cut["files"].get(f"{piece.number}.origins"))
+        if not plan.store.holds(file)
+    ]
+    for raw in lacking:
+        raw.need_cut(plan)
+    return not lacking
 
 
 def _intact(folder: Path) -> bool:
