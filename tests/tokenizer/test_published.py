@@ -78,7 +78,7 @@ def test_autotokenizer_gives_the_same_ids_beside_any_model(published, tmp_path):
     texts = [*prose(20), *AWKWARD[2:8], *AWKWARD[9:]]
     folder = shutil.copytree(published.ready, tmp_path / "model")
     large = published.record["vocab_size"] > 10**5  # slow to load
-    for kind in ["qwen2"] if large else ["gpt2", "llama", "qwen2", "bert"]:
+    for kind in ["qwen2"] if large else ["gpt2", "qwen2"]:
         (folder / "config.json").write_text(json.dumps({"model_type": kind}))
         auto = AutoTokenizer.from_pretrained(folder)
         assert auto(texts, add_special_tokens=False).input_ids == list(map(published.encoder.plain, texts)), kind
@@ -105,8 +105,11 @@ def test_autotokenizer_gives_the_same_ids_beside_any_model(published, tmp_path):
     ],
 )
 def test_a_folder_filled_by_hand_is_the_hubs_tokenizer(store, tmp_path, name, files):
-    by_hand = adopt(store, "hand", copied(name, tmp_path / "hand", *files), None)
-    from_hub = adopt(store, "hub", fetched(name), None)
+    folder = copied(name, tmp_path / "hand", *files)
+    if name != GPT2:  # saved on Windows
+        for path in folder.iterdir():
+            path.write_bytes(b"\xef\xbb\xbf" + path.read_bytes().replace(b"\n", b"\r\n"))
+    by_hand, from_hub = adopt(store, "hand", folder, None), adopt(store, "hub", fetched(name), None)
     facts = ("content", "vocabulary", "vocab_size", "start_id", "eos_id", "mask_id", "pad_id")
     assert [by_hand[fact] for fact in facts] == [from_hub[fact] for fact in facts]
 

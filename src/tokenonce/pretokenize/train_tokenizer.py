@@ -105,6 +105,6 @@ def _train(passages: Iterator[str], training: TokenizerTraining) -> Tokenizer:
     )
     tokenizer.train_from_iterator(passages, trainer)
     if training.style == "roberta":
-        end, start = ((name, tokenizer.token_to_id(name)) for name in ("</s>", "<s>"))
+        end, start = ("</s>", 2), ("<s>", 0)  # the trainer numbers special tokens in the order given
         tokenizer.post_processor = processors.RobertaProcessing(end, start, add_prefix_space=False)
     return tokenizer

@@ -21,9 +21,9 @@ def adopt(store: Store, key: str, folder: Path, eos_token: str | None) -> Json:
     """Commit the record of kind "tokenizer" for a folder of tokenizer files."""
     tokenizer, definition, config = read_folder(folder)
     named = name_tokens(tokenizer, config, eos_token)
-    ids = {role: tokenizer.token_to_id(name) for role, name in named.items()}
-    start_id, _ = template(tokenizer)
     vocabulary = tokenizer.get_vocab()
+    ids = {role: vocabulary[name] for role, name in named.items()}
+    start_id, _ = template(tokenizer)
     vocab_size = max(vocabulary.values()) + 1
     special_ids = {token["id"] for token in definition["added_tokens"] if token["special"]} | set(ids.values())
 

@@ -1,6 +1,7 @@
 """Reading a folder of tokenizer files, as the Hub serves it or as someone filled it by hand."""
 
 import json
+import tempfile
 from pathlib import Path
 
 import orjson
@@ -10,6 +11,13 @@ from tokenonce.errors import UserError, some
 from tokenonce.keys import Json
 
 _VOCABULARIES = ("vocab.json", "merges.txt", "vocab.txt", "*.model")
+_TEXT_FILES = (
+    *_VOCABULARIES[:3],
+    "config.json",
+    "tokenizer_config.json",
+    "special_tokens_map.json",
+    "added_tokens.json",
+)
 
 
 def read_folder(folder: Path) -> tuple[Tokenizer, Json, Json]:
@@ -70,17 +78,18 @@ def _read_json(path: Path) -> Json:
 
 def _convert(folder: Path, config: Json) -> tuple[Json, Json]:
     """Make the missing `tokenizer.json` through transformers, and give the names of its special tokens too."""
-    found = sorted(path for pattern in _VOCABULARIES for path in folder.glob(pattern))
-    names = {path.name for path in found}
+    names = {path.name for pattern in _VOCABULARIES for path in folder.glob(pattern)}
     if not names or names in ({"vocab.json"}, {"merges.txt"}):
         held = some(sorted(path.name for path in folder.iterdir())) or "nothing"
         raise UserError(
             "found no tokenizer: it takes tokenizer.json, vocab.json with merges.txt, vocab.txt or a SentencePiece "
             f".model file, and the files are: {held}. Add its tokenizer.json."
         )
-    for path in found:
-        with path.open(encoding="latin-1") as file:
-            _refuse_stand_in(path.name, file.read(200))
+    texts = {name: _read_text(folder / name) for name in _TEXT_FILES if (folder / name).is_file()}
+    files = {name: text.encode() for name, text in texts.items()}  # transformers would keep a BOM in a token
+    for path in folder.glob("*.model"):
+        files[path.name] = path.read_bytes()
+        _refuse_stand_in(path.name, files[path.name][:200].decode("latin-1"))
     kind = None
     if not config.get("tokenizer_class") and not _read_json(folder / "config.json").get("model_type"):
         kind = _evident_kind(folder, names)
@@ -88,9 +97,10 @@ def _convert(folder: Path, config: Json) -> tuple[Json, Json]:
     from transformers import AutoTokenizer
 
     try:
-        made = AutoTokenizer.from_pretrained(
-            folder, tokenizer_type=kind, local_files_only=True, trust_remote_code=False
-        )
+        with tempfile.TemporaryDirectory() as copy:
+            for name, content in files.items():
+                Path(copy, name).write_bytes(content)
+            made = AutoTokenizer.from_pretrained(copy, tokenizer_type=kind, trust_remote_code=False)
         definition = json.loads(made.backend_tokenizer.to_str())
     except Exception as error:
         cure = "Add its tokenizer.json"
