@@ -7,10 +7,12 @@ import random
 from collections import Counter
 from functools import cache
 from pathlib import Path
+from unittest import mock
 
 from project import END, paragraphs, small_tokenizer_json
 from tokenizers import Tokenizer
 
+from tokenonce import stamps
 from tokenonce.dataset import Dataset
 from tokenonce.ledger import Ledger
 from tokenonce.plan.datasets import dataset
@@ -71,7 +73,7 @@ class Prepared:
 
     def __init__(self, project, backwards=False):
         self.items, self.store = Counter(), Store(project.folder / "store")
-        with contextlib.chdir(project.folder):
+        with contextlib.chdir(project.folder), mock.patch.object(stamps, "CLOCK_TICK_SECONDS", 0):
             config, cluster = load([Path("mine.yaml")], {})
             for _ in range(20):
                 self.plan = Planner(config, cluster, self.store, Ledger())

@@ -31,10 +31,12 @@ def repair_mojibake(text: str) -> str:
 
 
 def repair_whitespace(text: str) -> str:
-    lines = [
-        line[: line.index(words[0])] + " ".join(words) if (words := line.split()) else ""
-        for line in text.replace("\xad", "").replace("\xa0", " ").splitlines()
-    ]
+    lines = text.replace("\xad", "").replace("\xa0", " ").splitlines()
+    for number, line in enumerate(lines):
+        lines[number] = line = line.rstrip()
+        words = line.lstrip()
+        if "  " in words or not words.isprintable():  # the only printable space is the plain one
+            lines[number] = line.removesuffix(words) + " ".join(words.split())
     return join_lines(lines)
 
 
