@@ -88,7 +88,7 @@ def position_offset(model: nn.Module) -> int:
     """The number of the first position. RoBERTa's kin count on from their padding id, which makes it 2."""
     for name, module in model.named_modules():
         if name.endswith("position_embeddings") and getattr(module, "padding_idx", None) is not None:
-            return int(module.padding_idx) + 1  # type: ignore[arg-type]
+            return int(module.padding_idx) + 1
     return 0
 
 

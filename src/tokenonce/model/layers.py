@@ -30,7 +30,9 @@ def checkpoint_activations(scorer: Scorer) -> None:
         reason = "it is TorchScript"
     elif isinstance(model, PreTrainedModel):
         if model.supports_gradient_checkpointing:
-            model.gradient_checkpointing_enable({"use_reentrant": False})
+            # transformers gave it this name in the course of version 5.
+            enable = getattr(model, "activation_checkpointing_enable", model.gradient_checkpointing_enable)
+            enable({"use_reentrant": False})
             return
         reason = f"transformers does not offer it for {model.config.model_type}"
     elif layers := layers_of(model):

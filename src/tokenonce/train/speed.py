@@ -35,7 +35,7 @@ def peak_flops(device_name: str, precision: str) -> float | None:
 def flops_per_token(scorer: Scorer, layout: Layout) -> float | None:
     """As in the PaLM paper: 6 for each weight that a token is multiplied by, and attention over the whole sequence."""
     config = None if scorer.own_code else scorer.model.config.get_text_config()
-    if not config or not hasattr(config, "num_attention_heads") or any("expert" in name for name in vars(config)):
+    if not config or not hasattr(config, "num_attention_heads") or any("_experts" in name[1:] for name in vars(config)):
         return None
     head = scorer.model.get_output_embeddings().weight
     looked_up = {head, *(each.weight for each in scorer.modules() if isinstance(each, torch.nn.Embedding))}

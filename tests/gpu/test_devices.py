@@ -1,0 +1,71 @@
+"""Training on a GPU, against the same task on the CPU. It needs only torch, transformers and NumPy:
+
+    python -m unittest discover tests/gpu
+
+With TOKENONCE_TEST_WITHOUT_GPU=1, CPU ranks stand in for the GPUs, which checks these tests themselves.
+"""
+
+import functools
+import os
+import signal
+import subprocess
+import sys
+import tempfile
+import unittest
+from pathlib import Path
+
+import numpy as np
+import torch
+
+sys.path.insert(0, str(Path(__file__).parents[2] / "benchmarks"))
+
+from training_task import ENVIRONMENT, command, logged, write_task
+
+GPUS = 2 if os.environ.get("TOKENONCE_TEST_WITHOUT_GPU") else torch.cuda.device_count()
+SHAPE = {"num_hidden_layers": 2, "hidden_size": 64, "num_attention_heads": 2, "intermediate_size": 128}
+LLAMA = {"type": "llama", "config": SHAPE, "objective": "causal", "vocab_size": 512}
+TRAIN = {"steps": 30, "sequence_length": 16, "batch_size": 4, "learning_rate": 1e-3}
+
+
+def losses(precision, ranks=1, environment=None, stop=False, **execution):
+    with tempfile.TemporaryDirectory() as folder:
+        task = write_task(Path(folder), LLAMA, {**TRAIN, "precision": precision}, execution, ranks)
+        environment = os.environ | ENVIRONMENT | (environment or {})
+        if stop:
+            with subprocess.Popen(command(task), env=environment, stderr=subprocess.PIPE, text=True) as process:
+                next(line for line in process.stderr if "step 1/" in line)
+                process.send_signal(signal.SIGUSR2)
+                process.communicate()
+            assert process.returncode == 75
+        subprocess.run(command(task), env=environment, check=True)
+        assert {line["ranks"] for line in logged(task)} == {ranks}
+        return [line["loss"] for line in logged(task)]
+
+
+@functools.cache
+def on_the_cpu():
+    return losses("fp32", environment={"TOKENONCE_DEVICE": "cpu"})
+
+
+@unittest.skipUnless(GPUS, "there is no GPU")
+class OneGpu(unittest.TestCase):
+    def test_fp32_resumes_and_matches_the_cpu(self):
+        np.testing.assert_allclose(losses("fp32", stop=True), on_the_cpu(), atol=1e-3)
+
+    def test_the_default_precision_compiled(self):
+        np.testing.assert_allclose(losses("auto", compile=True), on_the_cpu(), atol=0.03)
+
+    def test_fp16_with_loss_scaling(self):
+        np.testing.assert_allclose(losses("fp16", activation_checkpointing=True), on_the_cpu(), atol=0.2)
+
+
+@unittest.skipUnless(GPUS > 1, "there are fewer than two GPUs")
+class TwoGpus(unittest.TestCase):
+    def test_ddp(self):
+        np.testing.assert_allclose(losses("auto", 2, micro_batch_size=1), on_the_cpu(), atol=0.03)
+
+    def test_fsdp_in_fp16(self):
+        np.testing.assert_allclose(losses("fp16", 2, sharding="fsdp"), on_the_cpu(), atol=0.2)
+
+    def test_fsdp_at_the_default_precision(self):
+        np.testing.assert_allclose(losses("auto", 2, sharding="fsdp"), on_the_cpu(), atol=0.03)
