@@ -103,3 +103,7 @@ def test_a_bad_header_is_not_replaced_by_the_first_row(files):
 
 def test_an_unusual_delimiter_is_a_setting(files):
     assert files.texts("a.dat", table(delimiter="~"), format="csv", delimiter="~") == TEXTS
+
+
+def test_a_header_whose_accents_are_stored_apart(files):
+    assert files.texts("a.csv", "id;Re\u0301sume\u0301\n1;one\n", text_field="résumé") == ["one"]

@@ -92,7 +92,7 @@ def test_skipped_speeches_are_counted_and_recorded(prepared):
     manifest = prepared.result("datasets/skipping/manifest.json")
     assert manifest["documents"] == 60  # the archive's README, and 59 speeches
     assert manifest["sources"][0]["dropped"] == {"bad byte": 6}
-    assert "1954-Eisenhower.txt, line 101" in json.dumps(manifest["sources"][0]["examples"])
+    assert "1954-Eisenhower.txt, line 101" in prepared.tokenonce("inspect", "skipping", "--dropped").output
 
 
 def test_a_folder_of_mixed_files_with_a_saved_dataset_in_it(project):

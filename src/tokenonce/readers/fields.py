@@ -1,6 +1,7 @@
 """Fields of records, and templates over them. Both see only mappings and lists, never an object's attributes."""
 
 import math
+import unicodedata
 from collections.abc import Iterable
 from typing import Any
 
@@ -88,8 +89,12 @@ def render(template: str, record: Any) -> str:
 
 def _spelt_like(field: str, names: Iterable[str]) -> list[str]:
     """The names that differ from `field` at most in case and surrounding spaces, as a header `Text` does."""
-    wanted = field.strip().casefold()
-    return [name for name in names if name.strip().casefold() == wanted]
+    wanted = _folded(field)
+    return [name for name in names if _folded(name) == wanted]
+
+
+def _folded(name: object) -> str:
+    return unicodedata.normalize("NFC", str(name)).strip().casefold()  # Macs store an accent apart from its letter
 
 
 def _listed(names: Iterable[str]) -> str:
