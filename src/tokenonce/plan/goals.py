@@ -9,6 +9,8 @@ from tokenonce.plan import runs
 from tokenonce.plan.datasets import dataset, manifest_view
 from tokenonce.plan.exports import exports
 from tokenonce.plan.planner import Planner, Subject
+from tokenonce.plan.report import report_view, summary_view
+from tokenonce.plan.run_facts import follow_to_card
 from tokenonce.plan.sources import corpus
 from tokenonce.plan.tasks import task_items
 from tokenonce.plan.tokenizers import tokenizer
@@ -34,8 +36,11 @@ def goals(config: Config) -> dict[str, Goal]:
         )
     for name in config.runs:
         found[f"runs/{name}/metrics.json"] = Goal(
-            Subject("run", name), partial(runs.prepare, name=name), partial(runs.follow, name=name)
+            Subject("run", name), partial(runs.prepare, name=name), partial(follow_to_card, name=name)
         )
+    others = tuple(found)
+    for path, view in (("summary.csv", summary_view), ("report.html", report_view)):
+        found[path] = Goal(Subject("report", path), prepare_everything, view, after=others)
     return found
 
 

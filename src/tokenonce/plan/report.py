@@ -1,0 +1,138 @@
+"""The views of `summary.csv` and `report.html`.
+
+They are built from records that the planner holds anyway, and stay small however many pieces there are. Nothing in
+them depends on the present command, so one with nothing to do leaves both files alone.
+"""
+
+import dataclasses
+from collections import defaultdict
+from typing import Any
+
+from tokenonce import __version__
+from tokenonce.download.names import public_url
+from tokenonce.keys import Json, make_key
+from tokenonce.plan import runs
+from tokenonce.plan.datasets import dataset
+from tokenonce.plan.planner import Planner
+from tokenonce.plan.run_facts import run_facts
+from tokenonce.plan.sources import corpus
+from tokenonce.plan.tasks import task_items
+from tokenonce.plan.tokenizers import tokenizer
+from tokenonce.spec.base import Section, default_of
+
+LISTED_FILES = 20  # of each source
+_COMMIT_DIGITS = 40
+
+
+def summary_view(plan: Planner) -> Json | None:
+    found = _runs(plan)
+    return None if found is None else {"writer": "report:summary", "runs": found}
+
+
+def report_view(plan: Planner) -> Json | None:
+    config, found = plan.config, _runs(plan)
+    parts = {
+        "sources": [_source(plan, name) for name in config.sources],
+        "tokenizers": [_tokenizer(plan, name) for name in config.tokenizers],
+        "datasets": [_dataset(plan, name) for name in config.datasets],
+        "tasks": [_task(plan, name) for name in config.tasks],
+    }
+    if found is None or not all(map(all, parts.values())):
+        return None
+    facts = {"runs": found, "commits": _commits(plan), "work": _work(plan), "shard_size": config.shard_size}
+    return {"writer": "report:page", "version": __version__, **parts, **facts}
+
+
+def _runs(plan: Planner) -> list[Json] | None:
+    if "finished runs" not in plan.memo:
+        views = {name: runs.follow(plan, name) for name in plan.config.runs}
+        found = [run_facts(plan, name, view["metrics"]) for name, view in views.items() if view]
+        if len(found) < len(views):
+            return None
+        plan.memo["finished runs"] = found
+    return list(plan.memo["finished runs"])
+
+
+def _source(plan: Planner, name: str) -> Json | None:
+    text = corpus(plan, name)
+    if not text.complete:
+        return None
+    files = [file.raw for file in text.files]
+    return {
+        "name": name,
+        "key": make_key("text", sorted(piece.record["content"] for piece in text.pieces() if piece.record)),
+        **text.funnel(),
+        "file_count": len(files),
+        "files": {file.name: file.sha256 or file.fetched[0]["files"]["raw"]["sha256"] for file in files[:LISTED_FILES]},
+        "settings": _settings(plan.config.sources[name]),
+    }
+
+
+def _tokenizer(plan: Planner, name: str) -> Json | None:
+    record = tokenizer(plan, name)
+    return record and {"name": name, "key": record["content"], "settings": _settings(plan.config.tokenizers[name])}
+
+
+def _task(plan: Planner, name: str) -> Json | None:
+    record = task_items(plan, name)
+    return record and {"name": name, "key": record["key"], "settings": _settings(plan.config.tasks[name])}
+
+
+def _dataset(plan: Planner, name: str) -> Json | None:
+    prepared, spec = dataset(plan, name), plan.config.datasets[name]
+    return prepared and {
+        "name": name,
+        "key": prepared.key,
+        "record": prepared.record["key"],
+        "tokenizer": prepared.tokenizer["key"],
+        "tokenizer_name": spec.tokenizer,
+        "names": prepared.names,
+        "listed": spec.all_sources,
+        "weights": prepared.weights,
+        "settings": _settings(spec),
+    }
+
+
+def _settings(section: Section) -> Json:
+    """Those that are not the default, under dotted names. A report is passed around, so URLs lose their secrets."""
+
+    def flattened(name: str, value: Any) -> Json:
+        if isinstance(value, dict) and any(each is not None for each in value.values()):
+            return {
+                key: flat for part, each in value.items() for key, flat in flattened(f"{name}.{part}", each).items()
+            }
+        if isinstance(value, dict | tuple):
+            return {name: [_public(each) for each in value]} if value else {}
+        return {} if value is None else {name: _public(value)}
+
+    values, changed = section.as_json(), dict[str, Any]()
+    for field in dataclasses.fields(section):
+        if field.name not in ("export", "keep") and getattr(section, field.name) != default_of(field):
+            changed |= flattened(field.name, values[field.name])
+    return changed
+
+
+def _public(value: Any) -> Any:
+    return public_url(value) if isinstance(value, str) and value.lower().startswith(("http://", "https://")) else value
+
+
+def _commits(plan: Planner) -> Json:
+    pins = {
+        record["name"]: plan.ledger.get(f"pin:{key}") or record["value"]
+        for (kind, key), record in plan.used.items()
+        if kind == "pin"
+    }
+    return {name: value for name, value in sorted(pins.items()) if len(value) == _COMMIT_DIGITS}
+
+
+def _work(plan: Planner) -> dict[str, dict[int, list[int]]]:
+    """Records, CPU and GPU milliseconds: by kind, and by the second in which the store got them."""
+    work: dict[str, dict[int, list[int]]] = defaultdict(lambda: defaultdict(lambda: [0, 0, 0]))
+    for (kind, _), record in plan.used.items():
+        if made := record.get("made"):
+            sums = work[kind][int(made["at"])]
+            sums[0] += 1
+            sums[1] += int(made["cpu_seconds"] * 1000)  # whole numbers, so that the order of adding cannot matter
+            if record.get("device", "cpu") != "cpu":
+                sums[2] += int(record.get("device_seconds", record.get("seconds", 0)) * 1000)
+    return work
