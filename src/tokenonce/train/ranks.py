@@ -16,6 +16,8 @@ from tokenonce.errors import UserError
 from tokenonce.model.device import choose_device
 
 PATIENCE = timedelta(minutes=30)  # the others wait while rank 0 reads or writes a large model
+# If DDP were a group's last owner, it would join gloo's threads while holding the GIL that they wait for.
+_GROUPS: list[object] = []
 
 
 @dataclass(frozen=True)
@@ -62,6 +64,7 @@ def joined() -> Iterator[Ranks]:
         dist.init_process_group("nccl", timeout=PATIENCE, device_id=ranks.device)  # on ROCm, this name means RCCL
     elif ranks.count > 1:
         dist.init_process_group("gloo", timeout=PATIENCE)
+    _GROUPS.append(dist.group.WORLD)
     yield ranks
     if ranks.count > 1:  # not after an error, when this could wait for ranks that will never come
         ranks.wait()
