@@ -9,6 +9,7 @@ from huggingface_hub import constants
 from project import Project, small_tokenizer_json
 from web_server import Server
 
+from tokenonce.cli import main
 from tokenonce.ledger import Ledger
 from tokenonce.pieces import read_piece
 from tokenonce.plan.datasets import dataset
@@ -66,6 +67,10 @@ class Runner(Project):
         )
         batches = (batch for piece in found.pieces() for batch in read_piece(self.store, piece.text))
         return [text.decode() for batch in batches for text in batch]
+
+    def update(self, *names):
+        with chdir(self.folder):
+            return main(["update", *names, "--configfile", "mine.yaml"])
 
     def stored_text(self):
         """The sizes of the downloads and pieces that the store holds."""

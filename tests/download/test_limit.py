@@ -111,6 +111,14 @@ def test_a_head_is_not_joined_to_a_file_that_has_changed(server, runner):
     assert runner.texts({"url": url, "limit": "1MB"}) == BIG[2000:3000]
 
 
+def test_an_updated_head_wins_over_an_older_whole_file(server, runner):
+    source = {"url": server.add("/a.jsonl", lines(BIG[:1000])), "limit": "5kB"}
+    runner.texts({"url": source["url"]})
+    assert runner.texts(source) == BIG[:5]
+    server.add("/a.jsonl", lines(BIG[1000:2000]))
+    assert runner.texts(source, force={"download"}) == runner.texts(source) == BIG[1000:1005]
+
+
 @pytest.mark.parametrize("lacks", ["ranges", "etags"])
 def test_plain_servers_give_the_same_documents(server, runner, lacks):
     setattr(server, lacks, False)

@@ -38,6 +38,31 @@ def test_a_url_stays_pinned_until_its_own_project_updates(server, runner, neighb
     assert (runner.texts(source), neighbour.texts(source)) == (B, A)
 
 
+def test_update_moves_only_what_it_names(server, runner, capsys):
+    def publish(texts):
+        server.publish("me/corpus", {"a.jsonl": lines(texts)})
+        return {"hub": {"hub": "me/corpus"}, "web": {"url": server.add("/a.jsonl", lines(texts[1:]))}}
+
+    runner.settle({"sources": publish(A)})
+    sources = publish(B)
+    for name, expected in (("hub", [B, A[1:]]), ("web", [B, B[1:]])):
+        runner.settle({"sources": sources})
+        assert runner.update(name) == 0
+        assert [runner.texts(source) for source in sources.values()] == expected
+    assert runner.update("S") == 1 and "did you mean 's'" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("limit", [{}, {"limit": "1kB"}])
+def test_a_pinned_url_that_must_be_fetched_again_may_not_have_changed(server, runner, limit):
+    source = {"url": server.add("/a.jsonl", lines(A * 200)), "keep": ["tokens"], **limit}
+    runner.prepare(source)
+    server.add("/a.jsonl", lines(B * 200))
+    with pytest.raises(UserError, match=r"has changed since it was pinned.*`tokenonce update s`"):
+        runner.texts(source)
+    runner.update("s")
+    assert runner.texts(source)[0] == B[0]
+
+
 def test_a_file_whose_hash_the_store_holds_needs_no_request(server, runner):
     runner.texts({"url": server.add("/a.jsonl", lines(A))})
     sha256 = hashlib.sha256(lines(A).encode()).hexdigest().upper()

@@ -175,7 +175,14 @@ def test_a_mirror_with_wrong_bytes_is_passed_over(server, other_server, get):
 def test_a_blocked_host_is_reported_within_seconds(server, get, waits):
     with pytest.raises(Unreachable, match=r"no connection to 127\.0\.0\.1"):
         get(f"{closed_port()}/a")
-    assert sum(waits) <= 3
+    assert sum(waits) <= 7
+
+
+def test_a_blocked_host_behind_a_redirect_is_the_one_named(server, get):
+    blocked = closed_port()
+    moved = {"status": 302, "headers": {"Location": f"{blocked}/a?Signature=SECRET"}}
+    with pytest.raises(Unreachable, match=f"^no connection to {blocked.removeprefix('http://')}$"):
+        get(server.add("/a", b"", *[moved] * 8))
 
 
 def test_the_proxy_is_used_and_its_password_is_never_shown(server, other_server, get, monkeypatch):

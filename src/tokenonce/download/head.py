@@ -18,12 +18,13 @@ class Head:
     name: str
     reading: Reading
     limit: int  # bytes of text
+    least: int = 0  # bytes to fetch in any case
     _progress: tuple[int, int] = (0, 0)  # the most records read so far, and the bytes that first gave them
 
     def first_size(self) -> int | None:
         """The bytes to start with, or None for all. Text is seldom packed more than eightfold."""
         streams = (self.reading.format or format_hint(self.name)) not in _INDEXED_AT_THE_END
-        return max(self.limit // 8, LEAST_STEP) if streams else None
+        return max(self.limit // 8, LEAST_STEP, self.least) if streams else None
 
     def next_size(self, path: Path) -> int | None:
         """The bytes to go on to: None for all, or as many as `path` has once they are enough."""

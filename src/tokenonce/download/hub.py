@@ -66,7 +66,7 @@ def hub_file(task: Task, web: Web, repo: Repo, commit: str, path: str, facts: Js
 
 
 def _ask_hub(web: Web, repo: Repo, revision: str) -> Listing:
-    files = {}
+    files: Json = {}
     try:
         commit = _get_json(web, f"{repo.api}/revision/{quote(revision, safe='')}")[0]["sha"]
         page: str | None = f"{repo.api}/tree/{commit}?recursive=true&expand=false"

@@ -47,6 +47,8 @@ def pin(task: Task, key: str, name: str, value: str, quietly: bool = False) -> N
     before = task.ledger.get(f"pin:{key}")
     task.store.commit("pin", key, {}, name=name, value=value)
     task.ledger.note(f"pin:{key}", value)
+    if task.ledger.get(f"update:{key}"):
+        task.ledger.note(f"update:{key}", False)
     if before and before != value and not quietly:
         task.say(f"{name} moved from {before[:12]} to {value[:12]}")
 
@@ -56,5 +58,5 @@ def by_hand(cause: Unreachable, urls: Sequence[str], then: str) -> UserError:
     more = f"\n    and {len(urls) - 20:,} more" if len(urls) > 20 else ""
     return UserError(
         f"cannot download: {cause}. Run `snakemake --until download` on a host with internet access, set HTTPS_PROXY, "
-        f"or set `download` in the cluster file. Or fetch these by hand:{listed}{more}\n  {then}"
+        f"or set `download` in the cluster file. Or fetch these, and any others that the config names, by hand:{listed}{more}\n  {then}"
     )

@@ -23,13 +23,14 @@ from tokenonce.download.names import public_url
 from tokenonce.errors import UserError
 
 TRIES = 8  # in a row without progress
-TRIES_TO_CONNECT = 3  # for a host that has never answered, so that a blocked network is reported soon
+TRIES_TO_CONNECT = 4  # for a host that has never answered, so that a blocked network is reported soon
+CONNECT_SECONDS = 10.0
 LONGEST_BACK_OFF = 60.0
 LONGEST_WAIT_ASKED = 3600.0
 
 
 class Setback(Exception):
-    """A failure that may pass."""
+    """A failure that may pass. `connected` says whether its host has ever answered."""
 
     def __init__(self, cause: str, wait: float | None = None, connected: bool = True) -> None:
         super().__init__(cause)
@@ -69,9 +70,10 @@ class Web:
         sent = {"User-Agent": f"tokenonce/{__version__}", "Accept-Encoding": "identity", **(headers or {})}
         # requests drops the token at a redirect to another host, port or scheme.
         auth = self._sign if on_hub and self._token else None
+        timeouts = min(self.timeout, CONNECT_SECONDS), self.timeout
         try:
-            with self.session.get(url, headers=sent, auth=auth, stream=True, timeout=self.timeout) as response:
-                self.answered.add(_origin(url))
+            with self.session.get(url, headers=sent, auth=auth, stream=True, timeout=timeouts) as response:
+                self.answered |= {_origin(url), _origin(response.url)}
                 self._check_status(url, response)
                 yield response
         except (requests.RequestException, urllib3.exceptions.HTTPError) as error:
@@ -79,7 +81,7 @@ class Web:
 
     def back_off(self, url: str, setback: Setback, failures: int) -> None:
         """Wait before the next try, or give up. `failures` counts those since the last progress."""
-        if not setback.connected and (_origin(url) not in self.answered and failures >= TRIES_TO_CONNECT):
+        if not setback.connected and failures >= TRIES_TO_CONNECT:
             raise Unreachable(str(setback))
         if failures >= TRIES:
             raise UserError(
@@ -120,25 +122,28 @@ class Web:
     def _explain(self, url: str, error: Exception) -> Exception:
         failed = getattr(getattr(error, "request", None), "url", None) or url  # perhaps after a redirect
         host, causes = _origin(failed)[1], list(_causes(error))
+        connected = _origin(failed) in self.answered
 
         def caused_by(*kinds: type[BaseException]) -> bool:
             return any(isinstance(cause, kinds) for cause in causes)
 
         if isinstance(error, requests.exceptions.ProxyError):
-            return Setback(f"the proxy gave no connection to {host}; check HTTPS_PROXY and NO_PROXY", connected=False)
+            return Setback(
+                f"the proxy gave no connection to {host}; check HTTPS_PROXY and NO_PROXY", connected=connected
+            )
         if any(hasattr(cause, "verify_code") for cause in causes):
             return Unreachable(f"the certificate of {host} is not trusted (REQUESTS_CA_BUNDLE may name your site's)")
         if caused_by(socket.gaierror):
-            return Setback(f"the name {host} is not known here", connected=False)
+            return Setback(f"the name {host} is not known here", connected=connected)
         if caused_by(urllib3.exceptions.ConnectTimeoutError):  # refused connections are of this class too
-            return Setback(f"no connection to {host}", connected=False)
+            return Setback(f"no connection to {host}", connected=connected)
         if caused_by(TimeoutError, requests.Timeout):
-            return Setback(f"{host} sent nothing for {self.timeout:g} s")
+            return Setback(f"{host} sent nothing for {self.timeout:g} s", connected=connected)
         if isinstance(error, requests.TooManyRedirects):
             return UserError(f"{public_url(url)} redirects without end, as login pages do. Use the file's direct URL.")
         if isinstance(error, ValueError):
             return UserError(f"{public_url(url)}, its redirect or the proxy is not a valid HTTP address. Correct it.")
-        return Setback(f"the connection to {host} was cut", connected=_origin(url) in self.answered)
+        return Setback(f"the connection to {host} was cut", connected=connected)
 
 
 def _hub_offline() -> bool:
@@ -170,7 +175,9 @@ def _hub_cure(status: int, response: requests.Response, signed_in: bool) -> str 
     code = response.headers.get("X-Error-Code")
     if code == "GatedRepo" or status == 403:
         then = "check that your token may read it" if signed_in else sign_in
-        return f"the repository is gated, or closed to you. Accept its terms on its page, and {then}."
+        # The Hub gives its reasons a code, and a firewall does not.
+        blocked = "" if code else " If your network blocks the Hub, fetch the files elsewhere and name their folder."
+        return f"the repository is gated, or closed to you. Accept its terms on its page, and {then}.{blocked}"
     if code == "RevisionNotFound":
         return "the repository has no such branch, tag or commit. Correct `revision`."
     if status == 401 and signed_in:

@@ -78,7 +78,7 @@ def _more_to_come(plan: Planner, source: str) -> bool:
     trained = [name for name, spec in plan.config.tokenizers.items() if spec.train and source in spec.train.sources]
     datasets = {name: spec for name, spec in plan.config.datasets.items() if source in spec.all_sources}
     # These read the text only once all of their shards are there.
-    selecting = [name for name, spec in datasets.items() if spec.dedup.method == "near" or spec.keyed("decontaminate")]
+    selecting = [name for name, spec in datasets.items() if spec.dedup.method == "near" or spec.decontaminate]
     return (
         not (trained or datasets)  # no tokens stand for the text
         or not all(tokenizer(plan, name) for name in [*trained, *(spec.tokenizer for spec in datasets.values())])

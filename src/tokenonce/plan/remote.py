@@ -41,7 +41,10 @@ def fetched(plan: Planner, file: RemoteFile) -> Json | None:
 
 
 def fetch(plan: Planner, subject: Subject, file: RemoteFile) -> None:
-    plan.want("download", subject, file.key, _item(file), size=file.size or 0)
+    item = _item(file)
+    if item["moving"]:  # a URL has no history, so the job checks that it still gives what it was pinned to
+        item["pinned"] = pinned(plan, file.key)
+    plan.want("download", subject, file.key, item, size=file.size or 0)
 
 
 def head_of(file: RemoteFile, reading: Json, limit: int) -> RemoteFile:
@@ -54,7 +57,7 @@ def head_of(file: RemoteFile, reading: Json, limit: int) -> RemoteFile:
 
 def pinned(plan: Planner, key: str, item_key: str | None = None) -> str | None:
     """This project's pin, or else the one that the store recorded last. The item that makes it has `item_key`."""
-    if plan.forced("download", item_key or key):
+    if plan.forced("download", item_key or key) or plan.ledger.get(f"update:{key}"):
         return None
     latest = recorded(plan, "pin", key)
     value: str | None = plan.ledger.get(f"pin:{key}")
