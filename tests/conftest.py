@@ -7,6 +7,9 @@ from project import Project
 
 from tokenonce.store import Store
 
+# Tests run side by side, and torch's idle threads would spin on the cores that the others need.
+os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
+
 settings.register_profile(
     "seeded", derandomize=True, max_examples=50, deadline=None, database=None, suppress_health_check=list(HealthCheck)
 )
