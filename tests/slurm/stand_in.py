@@ -39,13 +39,15 @@ def act(task):
 def train(task, plan, key, folder):
     print("training", flush=True)
     Path("started").touch()
-    while plan != "finish" and not Path("go").exists():
+    while plan not in ("finish", "linger") and not Path("go").exists():
         if signals:
-            time.sleep(1)  # a checkpoint takes time, which Slurm must leave us
+            time.sleep(3)  # a checkpoint takes time, which Slurm must leave us
             write_json(folder / "progress.json", {"step": 7})
             sys.exit(75)
         time.sleep(0.1)
     task.store.commit("run" if STAGE == "train" else "score", key, {})
+    while plan == "linger" and not signals:
+        time.sleep(0.1)
 
 
 sys.exit(run_task(Path(TASK), act))

@@ -3,6 +3,7 @@
 import json
 import os
 import shlex
+import shutil
 import signal
 import sys
 import uuid
@@ -17,6 +18,12 @@ from tokenonce.spec.cluster import GpuQueue
 pytestmark = pytest.mark.xdist_group("slurm")
 
 STAND_IN = shlex.join([sys.executable, str(Path(__file__).with_name("stand_in.py"))])
+IMPATIENT = """
+import runpy
+from tokenonce.slurm import follow, jobs
+jobs.RETRY_SECONDS, follow.LINGER_SECONDS = 0.1, 4
+runpy.run_module("tokenonce.slurm", run_name="__main__")
+"""
 KEY = "a" * 64
 
 
@@ -39,7 +46,7 @@ def supervisor(project, plan, stage="train", keys=(KEY,), force=False, name="sma
         "queue": queue.as_json(),
     }
     path = project.write(f"tasks/{uuid.uuid4().hex}.json", json.dumps(task))
-    return [sys.executable, "-m", "tokenonce.slurm", stage, path, json.dumps(resources(queue) | (request or {}))]
+    return [sys.executable, "-c", IMPATIENT, stage, path, json.dumps(resources(queue) | (request or {}))]
 
 
 def training(slurm, project, **options):
@@ -144,7 +151,7 @@ def test_a_waiting_job_keeps_its_claim_and_task_without_a_coordinator(slurm, pro
 
 
 def test_a_silent_controller_does_not_mean_that_the_job_is_gone(slurm, project):
-    real = slurm.run("sh", "-c", "command -v squeue").strip()
+    real = shutil.which("squeue")
     project.write("bin/squeue", f'#!/bin/sh\nrm down 2>/dev/null && exit 1\nexec {real} "$@"\n').chmod(0o755)
     project.env["PATH"] = f"{project.folder / 'bin'}:{project.env['PATH']}"
     process = training(slurm, project)
@@ -175,3 +182,8 @@ def test_the_warning_signal_reaches_python_under_a_wrapper(slurm, project):
     assert (project.folder / "store/runs" / KEY / "progress.json").exists()
     finish(project, process)
     assert submitted(project) == 2
+
+
+def test_a_job_that_hangs_after_its_work_is_done_gives_back_its_gpus(slurm, project):
+    assert "has not ended; cancelling it" in project.run(supervisor(project, "linger")).output
+    assert not slurm.queue(project)

@@ -14,20 +14,27 @@ from tokenonce.slurm.submit import PAUSED, exit_statuses
 
 RELAY_SECONDS = 0.5
 LONGEST_POLL_SECONDS = 30.0
+LINGER_SECONDS = 300.0  # ranks that hang while they shut down would hold their GPUs until the time limit
 
 _TAIL_LINES = 20
 _TOO_LONG = ("PartitionTimeLimit", "QOSMaxWallDurationPerJobLimit", "AssocMaxWallDurationPerJobLimit")
 _PASSING = ("None", "BeginTime", "Prolog")
 
 
-def follow(job: Job, say: Callable[[str], None]) -> Job:
-    """Show rank 0's log from here on, and give the job once it has ended."""
+def follow(job: Job, say: Callable[[str], None], done: Callable[[], bool] = lambda: False) -> Job:
+    """Show rank 0's log from here on, and give the job once it has ended. It is cancelled if it outlasts `done`."""
     shown = job.log().stat().st_size if job.log().exists() and job.state != "PENDING" else 0
-    began = next_poll = time.monotonic()
+    began = next_poll = last_busy = time.monotonic()
     while True:
         if time.monotonic() >= next_poll:
             before, job = job, jobs.refresh(job)
             _report_change(before, job, say)
+            if not done():
+                last_busy = time.monotonic()
+            elif not job.ended and time.monotonic() - last_busy > LINGER_SECONDS:
+                say(f"the work of Slurm job {job.id} is done, but it has not ended; cancelling it")
+                jobs.cancel(job.name)
+                last_busy = time.monotonic()
             # Often at first, so that a short job costs seconds; then seldom, to spare the controller.
             next_poll = time.monotonic() + min(1 + (time.monotonic() - began) / 30, LONGEST_POLL_SECONDS)
         shown = _relay(job, shown)

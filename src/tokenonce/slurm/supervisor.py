@@ -103,7 +103,7 @@ def _run_one_job(work: Work, live: Job | None) -> Job | None:
     with _answering_signals(work.task, live.name if live else work.name):
         job = live or _submit(work)
         work.task.say(f"{'adopted the live' if live else 'submitted'} Slurm job {job.id} (log: {job.log()})")
-        return follow(job, work.task.say)
+        return follow(job, work.task.say, done=lambda: not work.left())
 
 
 def _submit(work: Work) -> Job:
