@@ -1,5 +1,6 @@
 """Scoring a model on a tokenized task."""
 
+import time
 from collections.abc import Iterator
 
 import numpy as np
@@ -21,14 +22,20 @@ from tokenonce.tasks.windows import Framing
 
 def score_task(store: Store, item: Json, scorer: Scorer, device: torch.device) -> Json:
     """The facts of a "score" record. `item` has the task's `type` and `tokens`, a `tokenizer` and a `context`."""
+    began = time.process_time()
     ids, rows = (map_array(store.path(item["tokens"][name])) for name in ("ids", "continuations"))
     windows = list(Framing(item["tokenizer"], scorer.objective, item["context"]).windows(ids, rows))
     passes = passes_for(scorer, item["tokenizer"], item["model_context"], device)
     scored = (causal_scores if scorer.objective == "causal" else masked_scores)(passes, windows)
-    shown = tqdm(_finite(scored), item["name"], len(windows), unit=" windows", delay=30, mininterval=30)
+    shown = tqdm(
+        _finite(scored), item["name"], len(windows), unit=" windows", delay=30, mininterval=30, maxinterval=300
+    )
     with explaining_memory(f"Set `max_length` below {item['context']:,} for the task '{item['name']}'."):
         metrics = task_metrics(item["type"], scorer.objective, rows, windows, shown)
-    return {"metrics": metrics, "sequence_length": item["context"]}
+    spent = round(
+        time.process_time() - began, 3
+    )  # without loading the model, which the first of a job's items pays for
+    return {"metrics": metrics, "sequence_length": item["context"], "scoring_cpu_seconds": spent}
 
 
 def _finite(scored: Iterator[Scored]) -> Iterator[Scored]:
