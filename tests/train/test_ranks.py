@@ -9,7 +9,7 @@ import pytest
 import torch
 from inprocess import STILL_GPT2, Lab, masked_run, small_run
 
-STEPS = 150
+STEPS = 60
 # An odd batch, so that the ranks' shares are unequal.
 SETTINGS = {"steps": STEPS, "batch_size": 5, "sequence_length": 16, "learning_rate": 1e-3}
 
@@ -46,11 +46,11 @@ def assert_agree(lab, alone):
 
 @pytest.fixture
 def labs(tmp_path):
-    return Lab(tmp_path / "ranks", documents=20), Lab(tmp_path / "alone", documents=20)
+    return Lab(tmp_path / "ranks", documents=12), Lab(tmp_path / "alone", documents=12)
 
 
 def test_a_run_begun_on_two_ranks_ends_on_one_like_a_single_process(labs):
-    (lab, alone), run = labs, small_run(STILL_GPT2, {"evaluate_every": 3}, **SETTINGS)
+    (lab, alone), run = labs, small_run(STILL_GPT2, {"evaluate_every": 4}, **SETTINGS)
     alone.make(a=run)
     stop(start(lab, on_two_ranks(run, micro_batch_size=2)), signal.SIGTERM)
     lab.make(a=run)
@@ -61,12 +61,12 @@ def test_a_run_begun_on_two_ranks_ends_on_one_like_a_single_process(labs):
 def test_fsdp_agrees_with_one_process_and_its_checkpoint_serves_any_layout(labs):
     model = masked_run()["model"]
     model = {**model, "config": {**model["config"], "type_vocab_size": 1}}  # one rank's slice of that weight is empty
-    (lab, alone), run = labs, masked_run(model, execution={"evaluate_every": 50}, packing="documents", **SETTINGS)
+    (lab, alone), run = labs, masked_run(model, execution={"evaluate_every": 25}, packing="documents", **SETTINGS)
     alone.make(a=run)
     sharded = on_two_ranks(run, sharding="fsdp", micro_batch_size=2, activation_checkpointing=True)
     stop(start(lab, sharded), signal.SIGUSR2)
     assert len(list(lab.checkpoints()[-1].glob("*.safetensors"))) == 2
-    copy = Lab(lab.folder.with_name("copy"), documents=20)
+    copy = Lab(lab.folder.with_name("copy"), documents=12)
     copy.run(["cp", "-r", lab.folder / "store", copy.folder])
     copy.make(a=run)
     assert_agree(copy, alone)

@@ -53,7 +53,10 @@ def _train_here(task: Task, item: Json, folder: Path, heard: list[int]) -> None:
     os.environ.setdefault("TORCH_CPP_LOG_LEVEL", "ERROR")  # or every rank warns that DDP looks for unused weights
     from tokenonce.train.loop import train
 
-    if not train(task, item, folder, lambda: bool(heard)):
+    finished = train(task, item, folder, lambda: bool(heard))
+    for number in STOP_SIGNALS:
+        signal.signal(number, signal.SIG_IGN)  # Python drops its handlers as it exits, and a late signal would kill it
+    if not finished:
         raise SystemExit(INTERRUPTED)
 
 
