@@ -81,7 +81,7 @@ class Prepared:
                     break
                 for work in self.plan.work:
                     self._run(work, backwards)
-        self.record, self.names = found.record, found.names
+        self.record, self.sources = found.record, found.sources
 
     def _run(self, work, backwards):
         settings, items = json.loads(json.dumps([work.settings, list(work.items.values())]))

@@ -11,6 +11,8 @@ from functools import cache
 
 import numpy as np
 
+from tokenonce.nfc import compose
+
 # The kinds of character, as bits. An IDEOGRAPH is also a LETTER, and a word by itself.
 SPACE, LETTER, DIGIT, IDEOGRAPH, SYMBOL, PUNCTUATION = (np.uint8(1 << bit) for bit in range(6))
 BATCH_CHARACTERS = 1 << 17  # small enough for the processor's cache
@@ -81,7 +83,7 @@ def edges(inside: np.ndarray, breaks: np.ndarray) -> tuple[np.ndarray, np.ndarra
 
 def plain_words(texts: Sequence[str]) -> Words:
     """Runs of letters and digits, without regard to case, spacing, punctuation or Unicode composition."""
-    text = characters([unicodedata.normalize("NFC", text.casefold()) for text in texts])
+    text = characters([compose(text.casefold()) for text in texts])
     breaks = text.kinds & IDEOGRAPH > 0
     breaks[1:] |= breaks[:-1].copy()
     starts, ends = edges(text.kinds & (LETTER | DIGIT) > 0, breaks)

@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 
 from tokenonce.dedup.overlap import matches, seek
 from tokenonce.errors import UserError
+from tokenonce.plan.selection import contamination_by_task
 from tokenonce.words import BATCH_CHARACTERS
 
 CLEAN = random_texts(40, 100)
@@ -90,7 +91,10 @@ def test_only_training_loses_documents_and_counts_go_by_task(project, capsys):
     assert "1 of 43 documents share text with task 'quiz'" in said
 
     configure(project, sources, tasks, validation=validation, decontaminate=["quiz", "story"])
-    assert not Prepared(project).items["overlap"]
+    again = Prepared(project)
+    assert not again.items["overlap"]
+    counts = contamination_by_task(again.plan, "main", again.sources)
+    assert counts == {"story": {"documents": 2, "too_short": 0}, "quiz": {"documents": 1, "too_short": 0}}
     configure(project, sources, tasks, decontaminate=["qiuz"])
     with pytest.raises(UserError, match="did you mean 'quiz'"):
         Prepared(project)

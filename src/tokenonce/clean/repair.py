@@ -1,7 +1,8 @@
 """Steps that mend text and judge nothing."""
 
 import re
-import unicodedata
+
+from tokenonce.nfc import compose
 
 _CONTROLS = bytes([*range(0x09), *range(0x0E, 0x20), 0x7F])  # not tab, line feed, vertical tab, form feed or return
 # The first two bytes of a UTF-8 character, as Latin-1 or Windows-1252 shows them.
@@ -14,7 +15,7 @@ def repair_unicode(document: bytes) -> bytes:
     document = document.translate(None, _CONTROLS)
     if not document.isascii():
         text = document.decode()
-        repaired = unicodedata.normalize("NFC", text.replace("\ufeff", ""))
+        repaired = compose(text.replace("\ufeff", ""))
         if repaired is not text:
             document = repaired.encode()
     if b"\r" in document:

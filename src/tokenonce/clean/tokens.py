@@ -22,7 +22,7 @@ from tokenonce.words import (
     edges,
 )
 
-LONGEST = 10**7  # characters in a document, each of which takes about 60 bytes here
+LONGEST = 5_000_000  # characters in a document, each of which takes up to 130 bytes while it is judged
 
 
 @dataclass

@@ -26,6 +26,15 @@ def exclusions(plan: Planner, dataset_name: str, sources: Sequence[TokenizedSour
     return found if len(found) == len(asked) else None
 
 
+def contamination_by_task(plan: Planner, dataset_name: str, sources: Sequence[TokenizedSource]) -> dict[str, Json]:
+    """For a finished dataset: each task's matching `documents`, and its items that were `too_short` to look for."""
+    record = dict(exclusions(plan, dataset_name, sources) or ()).get("CONTAMINATED")
+    if record is None:
+        return {}
+    counts = zip(_sought_tasks(plan, dataset_name) or (), record["by_task"], record["too_short"], strict=True)
+    return {name: {"documents": documents, "too_short": too_short} for name, documents, too_short in counts}
+
+
 def _duplicates(plan: Planner, subject: Subject, sources: Sequence[TokenizedSource]) -> Json | None:
     dedup = plan.config.datasets[subject.name].dedup
     if dedup.method == "exact":
@@ -42,7 +51,7 @@ def _duplicates(plan: Planner, subject: Subject, sources: Sequence[TokenizedSour
 def _contaminated(
     plan: Planner, subject: Subject, sources: Sequence[TokenizedSource], spec: Decontaminate
 ) -> Json | None:
-    tasks, records = sought_tasks(plan, subject.name), None
+    tasks, records = _sought_tasks(plan, subject.name), None
     if tasks is None:
         for source in sources:
             plan.later("overlap", Subject("source", source.name))
@@ -61,7 +70,7 @@ def _contaminated(
     return _select(plan, "decontaminate", "contaminated", subject, shards, keyed, names=list(tasks))
 
 
-def sought_tasks(plan: Planner, dataset_name: str) -> dict[str, Json] | None:
+def _sought_tasks(plan: Planner, dataset_name: str) -> dict[str, Json] | None:
     """The items of the tasks that a dataset names, in the order of their keys, which is that of the counts."""
     spec = plan.config.datasets[dataset_name].decontaminate
     asked = {name: task_items(plan, name) for name in (spec.tasks if spec else ())}
