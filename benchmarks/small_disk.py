@@ -3,7 +3,7 @@
     python benchmarks/small_disk.py CORPUS
 
 CORPUS is the folder that make_corpus.py filled. A server on loopback serves it as fifty gzip files. The store is
-measured every 20 ms. There is no peer here: the first row, which keeps everything, is the baseline.
+measured every 20 ms, less the tokenizer. The first row, which keeps everything, is the baseline.
 """
 
 import argparse
@@ -46,7 +46,7 @@ def write_files(corpus: Path, folder: Path, size: float) -> list[Path]:
 
 
 def text_bytes(store: Path) -> int:
-    """Downloads, pieces of text and every unfinished file: all but arrays, tokenizers and records."""
+    """Downloads, pieces of text and every unfinished file: all but finished arrays and records."""
     total = 0
     for pattern in ("objects/*/*", "partial/*/*", "tmp/*"):
         with suppress(FileNotFoundError):
@@ -59,18 +59,18 @@ def text_bytes(store: Path) -> int:
 def prepare(folder: Path, source: dict, tokenizer: str) -> tuple[int, int, float]:
     """The most bytes held, the bytes left, and the seconds taken."""
     folder.mkdir()
-    config = {
-        "sources": {"corpus": source},
-        "tokenizers": {"gpt2": {"path" if os.path.exists(tokenizer) else "hub": tokenizer}},
-        "datasets": {"main": {"sources": ["corpus"], "tokenizer": "gpt2"}},
-    }
-    (folder / "config.yaml").write_text(json.dumps(config))
     command = [sys.executable, "-m", "snakemake", "prepare", "--configfile", "config.yaml", "-s", SNAKEFILE, "-c", 2]
+    config: dict = {"tokenizers": {"gpt2": {"path" if os.path.exists(tokenizer) else "hub": tokenizer}}}
+    (folder / "config.yaml").write_text(json.dumps(config))
+    measure(command, folder)
+    for_tokenizer = text_bytes(folder / "store")
+    config |= {"sources": {"corpus": source}, "datasets": {"main": {"sources": ["corpus"], "tokenizer": "gpt2"}}}
+    (folder / "config.yaml").write_text(json.dumps(config))
     with ThreadPoolExecutor(1) as pool:
         running, peak = pool.submit(measure, command, folder, {"no_proxy": "127.0.0.1"}), 0
         while not wait([running], timeout=0.02).done:
             peak = max(peak, text_bytes(folder / "store"))
-    return peak, text_bytes(folder / "store"), running.result().wall
+    return peak - for_tokenizer, text_bytes(folder / "store") - for_tokenizer, running.result().wall
 
 
 def main() -> None:

@@ -58,5 +58,6 @@ def by_hand(cause: Unreachable, urls: Sequence[str], then: str) -> UserError:
     more = f"\n    and {len(urls) - 20:,} more" if len(urls) > 20 else ""
     return UserError(
         f"cannot download: {cause}. Run `snakemake --until download` on a host with internet access, set HTTPS_PROXY, "
-        f"or set `download` in the cluster file. Or fetch these, and any others that the config names, by hand:{listed}{more}\n  {then}"
+        "or set `download` in the cluster file. Or fetch these, and any others that the config names, by hand:"
+        f"{listed}{more}\n  {then}"
     )
