@@ -50,7 +50,6 @@ class Lab(Project):
         self.config = self.small_corpus(documents)
         self.config["tokenizers"]["masked"] = {"train": {"sources": ["docs"], "style": "roberta", "vocab_size": 400}}
         self.config["datasets"]["masked"] = {"sources": ["docs"], "tokenizer": "masked", "validation": 0.1}
-        self.env["OMP_WAIT_POLICY"] = "PASSIVE"  # threads that spin would starve the tests beside this one
         self.ran, self.notices, self._tasks = Counter(), [], 0
 
     def add_source(self, name, documents, seed):

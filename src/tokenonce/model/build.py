@@ -33,7 +33,7 @@ def build(store: Store, origin: Json, seed: int = 0) -> nn.Module:
     if "factory" in origin:
         module = call_factory(store, origin)
         if "weights" in origin:
-            safetensors.torch.load_model(module, weights_folder(store, origin) / "model.safetensors")
+            module.load_state_dict(safetensors.torch.load_file(weights_folder(store, origin) / "model.safetensors"))
         return module
     config = configure(store, origin)
     if "weights" not in origin:
