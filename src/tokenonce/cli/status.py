@@ -81,7 +81,7 @@ def _facts(plan: Planner, subject: Subject) -> Json:
             "tokens": sum(tokens.values()),
             **tokens,
             "shards": len(shards),
-            "shard_bytes": sum(file["size"] for shard in shards for file in shard["files"].values()),
+            "disk_bytes": sum(file["size"] for shard in shards for file in shard["files"].values()),
         }
     for work in plan.work:
         if (work.rule, work.subject) == ("train", subject):
@@ -96,12 +96,8 @@ def _lines(label: str, entry: Json) -> str:
         for name, value in entry.items()
         if type(value) is int
     ]
-    steps = [f"{rule} ({count:,})" if count > 1 else rule for rule, count in entry["will_run"].items()]
-    state = "; ".join(
-        f"{verb} {', '.join(rules)}"
-        for verb, rules in (("will run", steps), ("then, as needed,", entry["then"]))
-        if rules
-    )
-    lines = [f"{label}: {state.removeprefix('then, ') or 'ready'}"]
+    now = ", ".join(f"{rule} ({count:,})" if count > 1 else rule for rule, count in entry["will_run"].items())
+    states = [f"will run {now}"] * bool(now) + [f"{', '.join(entry['then'])} to follow"] * bool(entry["then"])
+    lines = [f"{label}: {'; '.join(states) or 'ready'}"]
     lines += [", ".join(facts).replace("_", " ")] * bool(facts) + [f"because {why}" for why in entry["why"]]
     return "\n    ".join(lines)

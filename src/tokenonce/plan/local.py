@@ -77,7 +77,8 @@ def _expand(pattern: str) -> Iterator[str]:
         if not os.path.isdir(path):
             if not os.path.isfile(path):
                 raise UserError(f"{path} is a broken link, or not a regular file. Mend it or remove it.")
-            yield path
+            if path == pattern or is_corpus_file(os.path.basename(path)):
+                yield path
             continue
         for folder, folders, names in os.walk(path, onerror=_refuse_unreadable, followlinks=True):
             folders[:] = [name for name in folders if not name.startswith(".")]

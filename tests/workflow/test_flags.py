@@ -1,0 +1,72 @@
+"""Snakemake's own flags, and mistakes in the config, as a user meets them."""
+
+import hashlib
+
+import numpy as np
+from project import prose, reference_ids
+
+
+def test_a_dry_run_shows_every_stage_and_writes_nothing(project):
+    config = project.small_corpus()
+    train = {"steps": 2, "sequence_length": 16, "batch_size": 2}
+    project.configure({**config, "runs": {"tiny": {"dataset": "main", "model": {"type": "gpt2"}, "train": train}}})
+    jobs = project.snakemake("-n").jobs
+    assert all(jobs[rule] for rule in ("download", "clean", "pretokenize", "gate", "train", "evaluate"))
+    assert not {"store", "results", ".tokenonce"} & {path.name for path in project.folder.iterdir()}
+    assert not {"train", "evaluate"} & set(project.snakemake("prepare", "-n").jobs)
+    assert not {"pretokenize", "train"} & set(project.snakemake("-n", "--until", "clean").jobs)
+
+
+def test_stopping_early_and_asking_for_one_result(project):
+    config = project.small_corpus()
+    project.write_jsonl("more.jsonl", prose(20, seed=1))
+    config["sources"]["more"] = {"path": "more.jsonl"}
+    config["datasets"]["more"] = {"sources": "more", "tokenizer": "small"}
+    project.configure(config)
+
+    project.snakemake("--until", "clean")
+    assert project.made("clean") and not project.made("shard")
+    outcome = project.snakemake("results/datasets/more/manifest.json")
+    assert not outcome.jobs["clean"]
+    assert len(project.made("shard")) == len(project.result("datasets/more/manifest.json")["shards"])
+    assert not (project.folder / "results/datasets/main").exists()
+    project.snakemake("--omit-from", "assemble")
+    assert len(project.made("dataset")) == 1 < len(project.made("shard"))
+    assert "did you mean 'datasets/main/" in project.snakemake("results/datasets/mian/manifest.json", ok=False).output
+
+    project.snakemake("prepare")
+    manifest = project.result("datasets/main/manifest.json")
+    expected = reference_ids(prose(200))
+    assert (manifest["version"], manifest["documents"], manifest["tokens"]) == (1, 200, sum(map(len, expected)))
+    paths = [project.folder / "results/datasets/main" / shard["path"] for shard in manifest["shards"]]
+    assert (
+        np.concatenate([np.load(path, mmap_mode="r") for path in paths]).tolist() == np.concatenate(expected).tolist()
+    )
+    assert [shard["sha256"] for shard in manifest["shards"]] == [
+        hashlib.sha256(p.read_bytes()).hexdigest() for p in paths
+    ]
+
+    shards = project.made("shard")
+    project.snakemake("--delete-all-output")
+    assert not (project.folder / "results/datasets/main/manifest.json").exists()
+    assert all(path.exists() for path in paths)
+    project.snakemake("prepare")
+    assert project.made("shard") == shards and project.result("datasets/main/manifest.json") == manifest
+
+
+def test_a_mistake_is_one_line_before_any_job(project):
+    project.configure("sources:\n  docs:\n    path: data\n    text_feild: body\n")
+    outcome = project.snakemake(ok=False)
+    assert "tokenonce: mine.yaml:4: sources.docs.text_feild: unknown key; did you mean 'text_field'?" in outcome.output
+    project.write("data/news.jsonl", "")
+    project.configure("sources: {docs: {path: data/new.jsonl}}")
+    outcome = project.snakemake(ok=False)
+    assert "no file matches data/new.jsonl" in outcome.output and "did you mean 'news.jsonl'?" in outcome.output
+    assert not outcome.jobs
+
+
+def test_a_failed_job_leaves_its_cause_last_on_the_terminal(project):
+    project.configure(project.small_corpus())
+    project.write("data/b.jsonl", '{"text": "fine"}\n{"text": broken\n')
+    last = [line for line in project.snakemake(ok=False).output.splitlines() if line][-6:]
+    assert any("source 'docs'" in line and "data/b.jsonl" in line and "line 2" in line for line in last), last
