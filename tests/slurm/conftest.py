@@ -34,7 +34,8 @@ class Slurm:
     """A real Slurm on this host, whose nodes have no network. slurm_cluster.sh lists its partitions."""
 
     def __init__(self, folder):
-        self.prefix = ["env", f"SLURM_LAB_DIR={folder}", "bash", str(SCRIPT), "run"]
+        # A test run that was started in the background would pass on its deafness to Ctrl-C.
+        self.prefix = ["env", "--default-signal=INT", f"SLURM_LAB_DIR={folder}", "bash", str(SCRIPT), "run"]
 
     @contextmanager
     def project(self, folder, seconds=600):
