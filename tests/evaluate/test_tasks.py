@@ -15,7 +15,7 @@ from tokenonce.errors import UserError
 TEXT = prose(1, seed=5)[0][:200]
 QUESTIONS = [
     {"context": "A function is", "choices": ["an object", "the", "a name"], "label": 0},
-    {"context": "", "choices": ["It is a class", "It is class a"], "label": 1},
+    {"context": "", "choices": ["It is a class of its own kind", "It is class a"], "label": 1},
 ]
 TASKS = {
     "text": {"type": "perplexity", "path": "text.txt"},
@@ -121,9 +121,9 @@ def test_a_model_is_evaluated_with_no_dataset_and_at_a_shorter_length(lab):
 @pytest.mark.parametrize(
     "run, task, message",
     [
-        (small_run(seed=1, sequence_length=4), "quiz", r"item 2 of task 'quiz' has a choice of \d+ tokens.* score 4 "),
-        (masked_run(seed=1, sequence_length=4), "quiz", "can score 2 at once"),
-        (small_run(GPT2 | {"config": GPT2["config"] | {"n_positions": 5}}, sequence_length=4), "quiz", "can score 5 "),
+        (small_run(seed=1, sequence_length=8), "quiz", r"item 2 of task 'quiz' has a choice of \d+ tokens.* score 8 "),
+        (masked_run(seed=1, sequence_length=8), "quiz", "can score 6 at once"),
+        (small_run(GPT2 | {"config": GPT2["config"] | {"n_positions": 9}}, sequence_length=8), "quiz", "can score 9 "),
         (masked_run(seed=1), "word", "last_word task, which needs a causal model"),
         (small_run(seed=1), "glued", "item 1: 'e' adds no token"),
         (small_run(seed=1), "quizz", "there is no task 'quizz'; did you mean 'quiz'"),

@@ -177,7 +177,7 @@ def test_items_outlast_their_file_until_the_settings_change(read, project):
     read(lines(QUESTION))
     (project.folder / "t.jsonl").unlink()
     assert read() == [ITEM]
-    with pytest.raises(UserError, match="t.jsonl is gone"):
+    with pytest.raises(UserError, match="jsonl is gone"):
         read(limit=1)
 
 

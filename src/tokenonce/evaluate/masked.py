@@ -27,7 +27,7 @@ def _score(passes: Passes, copies: list[tuple[np.ndarray, int]], width: int) -> 
     real = np.arange(width) < np.array([[len(ids)] for ids, _ in copies])
     batch = np.full(real.shape, passes.pad_id, np.int64)
     batch[real] = np.concatenate([ids for ids, _ in copies])
-    places = np.arange(len(copies)) * width + [place for _, place in copies]
+    places = np.array([row * width + place for row, (_, place) in enumerate(copies)])
     targets = batch.take(places)
     batch.put(places, passes.tokenizer["mask_id"])
     return passes.token_scores(batch, places, targets, **({} if real.all() else {"real": real}))

@@ -2,7 +2,7 @@
 
 import os
 
-from tokenonce.errors import UserError
+from tokenonce.errors import UserError, some
 from tokenonce.keys import Json, files_key, make_key
 from tokenonce.plan import remote
 from tokenonce.plan.local import absent_files, present_files
@@ -59,6 +59,9 @@ def _files(plan: Planner, subject: Subject, location: Location) -> list[Json] | 
     """Each file's `name`, its `sha256` if that is known, its `path` if it is there, and its `download` if any."""
     if not location.path:
         downloads = remote.remote_files(plan, subject, location)
+        if downloads and len(downloads) > 1 and location.hub and not location.files:
+            names = some((download.name for download in downloads), 4)
+            plan.notices.append(f"{subject}: its items come from all of {names}. To score one split, set `files`.")
         return None if downloads is None else [_downloaded(plan, download) for download in downloads]
     present = {path: known_sha256(plan.ledger, path) for path in present_files(plan, subject, location)}
     files = [{"name": path, "sha256": sha256, "path": path, "download": None} for path, sha256 in present.items()]

@@ -59,6 +59,6 @@ def _mean(name: str, sums: np.ndarray, sizes: np.ndarray | None = None) -> Json:
 
 
 def _with_perplexity(loss: Json) -> Json:
-    perplexity = math.exp(min(loss["loss"], 700))  # beyond that, a float overflows
+    perplexity = math.exp(min(loss["loss"], 600))  # much beyond that, it or its error overflows a float
     error = {"perplexity_stderr": perplexity * loss["loss_stderr"]} if "loss_stderr" in loss else {}
     return {**loss, "perplexity": perplexity, **error}

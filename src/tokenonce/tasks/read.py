@@ -59,5 +59,5 @@ def _read(task: Task, questions: Questions, files: list[Json], labels: list[Json
 
 
 def _label_lines(file: Json) -> list[str]:
-    [(_, _, text)] = read_documents(file["path"], file["name"], Reading(format="text"), lambda reason, where: None)
-    return text.decode().rstrip().splitlines()
+    texts = read_documents(file["path"], file["name"], Reading(format="text"), lambda reason, where: None)
+    return [line for _, _, text in texts for line in text.decode().rstrip().splitlines()]
