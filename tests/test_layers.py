@@ -9,7 +9,7 @@ from project import CHECKOUT
 
 PACKAGE = CHECKOUT / "src/tokenonce"
 GROUND = "errors keys files store ledger stamps stages task pool claim checkout spec"
-FORMATS = "arrays pieces origins words dataset readers tokenizer batches model examples"
+FORMATS = "arrays pieces origins words nfc dataset readers tokenizer batches model examples"
 STAGES = "download clean pretokenize dedup assemble tasks export report gate train evaluate"
 WIRING = "plan publish slurm upkeep"
 COMMANDS = "cli __init__ __main__"

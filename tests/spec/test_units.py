@@ -23,8 +23,18 @@ def test_forms_that_mean_the_same(parse, forms, value):
 
 @pytest.mark.parametrize(
     "parse, value",
-    [(parse_size, "1,5GB"), (parse_size, "big"), (parse_count, 2.5), (parse_count, -1), (parse_count, True)]
-    + [(parse_minutes, "soon"), (parse_minutes, 0), (parse_share, 5), (parse_share, "0,1"), (parse_share, "nan")],
+    [
+        (parse_size, "1,5GB"),
+        (parse_size, "big"),
+        (parse_count, 2.5),
+        (parse_count, -1),
+        (parse_count, True),
+        (parse_minutes, "soon"),
+        (parse_minutes, 0),
+        (parse_share, 5),
+        (parse_share, "0,1"),
+        (parse_share, "nan"),
+    ],
 )
 def test_what_is_ambiguous_or_meaningless_is_refused(parse, value):
     with pytest.raises(ValueError, match="should be"):
