@@ -83,9 +83,10 @@ def test_megatron_reads_the_files_and_would_write_the_same_bytes(either, tmp_pat
     script = """
 import torch
 from megatron.core.datasets.indexed_dataset import DType, IndexedDataset, IndexedDatasetBuilder
-found = [ids.tolist() for source in ("books", "docs") for ids in IndexedDataset(f"train/{source}")[:]]
+books, docs = IndexedDataset("train/books"), IndexedDataset("train/docs")
+found = [ids.tolist() for ids in [*books[:], *docs[:]]]
 builder = IndexedDatasetBuilder(f"{WORK}/docs.bin", DType.optimal_dtype(json.load(open("export.json"))["vocab_size"]))
-for ids in found[len(IndexedDataset("train/books")) :]:
+for ids in found[len(books) :]:
     builder.add_document(torch.tensor(ids), [len(ids)])
 builder.finalize(f"{WORK}/docs.idx")
 """

@@ -60,7 +60,7 @@ def test_the_card_tells_data_settings_and_scores(study):
 
 def test_the_card_keeps_names_as_text(study):
     card = (study.model_folder("base") / "README.md").read_text()
-    assert "from `` =cmd|`<i>x ``. This run did not train it." in card
+    assert "(`` =cmd|`<i>x ``). This run did not train it." in card
 
 
 def test_a_lost_card_comes_back_without_a_new_copy_of_the_weights(study):

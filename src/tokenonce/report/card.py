@@ -19,7 +19,7 @@ def model_card(run: Json) -> str:
     if run["trained"]:
         history = f"It was trained for {run['steps']:,} steps, on {run['tokens']:,} tokens of {_code(run['dataset'])}."
     lines = ["---", *library, "tags: [tokenonce]", "---", "", f"# {_code(run['name'])}", ""]
-    lines += [f"A {run['objective']} language model{size}, from {_code(run['model'])}. {history}", "", "## Use", ""]
+    lines += [f"A {run['objective']} language model{size} ({_code(run['model'])}). {history}", "", "## Use", ""]
     if run["factory"]:
         lines.append("Build the module with the call in `factory.json`, then load `model.safetensors` into it.")
     else:

@@ -31,7 +31,7 @@ def describe_dataset(store: Store, view: Json, sources: Json, load: Callable[[Js
         selected, dataset = record["sources"][number], Dataset(store, record)
         late = {"duplicate": selected["duplicates"], "contaminated": selected["contaminated"]}
         shards = [shard["number"] for shard in record["shards"] if shard["source"] == number]
-        read = shards[:: len(shards) // (MOST_SHARDS + 1) + 1]
+        read = shards[:: -(-len(shards) // MOST_SHARDS) or 1]
         natural = selected["train"]["tokens"] / max(train_tokens, 1)
         rows.append(
             {
@@ -51,8 +51,7 @@ def describe_dataset(store: Store, view: Json, sources: Json, load: Callable[[Js
         "sources": rows,
         "vocab_size": tokenizer["vocab_size"],
         "doublings": range(used[0], used[-1] + 1) if len(used) else range(0),
-        **{fact: sum(row[fact] for row in rows) for fact in ("read", "kept", "tokens", "bytes")},
-        "held_out": sum(row["validation"]["tokens"] for row in rows),
+        **{fact: sum(row[fact] for row in rows) for fact in ("kept", "tokens")},
     }
 
 
