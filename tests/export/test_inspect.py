@@ -120,6 +120,10 @@ def test_damaged_files_get_a_message(inspect, tmp_path, files, message):
     assert message in inspect(next(iter(files)), status=1)
 
 
+def test_a_datasets_options_are_not_silently_ignored(inspect, mixture):
+    assert "name its folder" in inspect(mixture.export("dolma"), "--split", "validation", status=1)
+
+
 def test_decoded_text_cannot_drive_the_terminal(inspect):
     np.array(reference_ids(["\x1b[2Jgone"])[0], "<u2").tofile("train.bin")
     assert "\\x1b[2Jgone" in inspect("train.bin", "--tokenizer", "mine.json")

@@ -46,6 +46,8 @@ def run(arguments: argparse.Namespace) -> int:
 
     if arguments.batch_size and not arguments.sequence_length:
         raise UserError("--batch-size counts sequences, so it needs --sequence-length too.")
+    if arguments.split or arguments.dropped:
+        raise UserError("--split and --dropped are for a dataset. For a split of an export, name its folder or file.")
     target = Path(arguments.target).expanduser()
     paths = find_files(target)
     ours = _our_export(paths[0])
@@ -56,7 +58,7 @@ def run(arguments: argparse.Namespace) -> int:
     files = [open_file(path, arguments.format or format_of(path), dtype) for path in paths]
     found = [examine(file, vocab_size, eos_id) for file in files]
     counted = all(each["documents"] is not None or not each["tokens"] for each in found)
-    summary = {
+    summary: Json = {
         "files": found,
         "tokens": sum(each["tokens"] for each in found),
         "documents": sum(each["documents"] or 0 for each in found) if counted else None,

@@ -44,7 +44,9 @@ def _with_rows(layout: Layout, part: Part) -> Iterator[tuple[Batch, bytes]]:
     @lru_cache(1)
     def origins(shard: int) -> tuple[np.ndarray, np.ndarray]:
         file, cut, piece = layout.view["origins"][str(shard)]
-        return _origins(layout, file, cut_record(cut), piece)
+        record = cut_record(cut)
+        assert record
+        return _origins(layout, file, record, piece)
 
     written = 0
     for batch in part.batches():

@@ -18,7 +18,7 @@ def write(layout: Layout) -> str:
         names = [f"data-{number:05}-of-{len(parts):05}.arrow" for number in range(len(parts))]
         for name, part in zip(names, parts, strict=True):
             _write_part(layout, f"{split}/{name}", part)
-        state = {
+        state: Json = {
             "_data_files": [{"filename": name} for name in names],
             # `datasets` keys its cache by this, so it changes exactly when the rows do.
             "_fingerprint": make_key("rows", layout.view["record"], layout.view["sources"], split)[:16],

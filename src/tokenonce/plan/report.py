@@ -80,7 +80,9 @@ def _task(plan: Planner, name: str) -> Json | None:
 
 def _dataset(plan: Planner, name: str) -> Json | None:
     prepared, spec = dataset(plan, name), plan.config.datasets[name]
-    return prepared and {
+    if prepared is None:
+        return None
+    return {
         "name": name,
         "key": prepared.key,
         "record": prepared.record["key"],
@@ -133,6 +135,6 @@ def _work(plan: Planner) -> dict[str, dict[int, list[int]]]:
             sums = work[kind][int(made["at"])]
             sums[0] += 1
             sums[1] += int(made["cpu_seconds"] * 1000)  # whole numbers, so that the order of adding cannot matter
-            if record.get("device", "cpu") != "cpu":
-                sums[2] += int(record.get("device_seconds", record.get("seconds", 0)) * 1000)
+            if kind in ("run", "score") and record.get("device", "cpu") != "cpu":
+                sums[2] += int(record["device_seconds" if kind == "run" else "seconds"] * 1000)
     return work
