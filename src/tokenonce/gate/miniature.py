@@ -16,17 +16,22 @@ HEAD_WIDTH = 8
 
 
 def miniature(model: Any, objective: str) -> nn.Module | None:
-    """Fewer layers and tokens; narrower too, if it must be. None if no such cut fits the design."""
+    """A small model as it is. A large one with fewer layers and tokens, and narrower if need be, or else None."""
+    torch.manual_seed(0)
+    if _is_small(model):
+        return from_config(model.config, objective)
     for narrow in (False, True):
-        with contextlib.suppress(Exception):
+        with contextlib.suppress(Exception):  # the cut may be at fault, so this must not be held against the user
             config = type(model.config).from_dict(_cut(model.config, narrow))
-            if sum(weight.numel() for weight in skeleton(config, objective).parameters()) <= MOST_PARAMETERS:
-                torch.manual_seed(0)
+            if _is_small(skeleton(config, objective)):
                 small = from_config(config, objective)
-                if narrow:  # a failure could be the narrowing's doing, so it must not be held against the user
-                    small(torch.arange(8)[None])
+                small(torch.arange(8, 16)[None])
                 return small
     return None
+
+
+def _is_small(model: nn.Module) -> bool:
+    return sum(weight.numel() for weight in model.parameters()) <= MOST_PARAMETERS
 
 
 def _cut(config: Any, narrow: bool) -> Json:

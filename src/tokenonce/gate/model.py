@@ -36,7 +36,7 @@ def check_model(store: Store, item: Json) -> Json:
         _check_weights(store, origin, model)
         if small := miniature(model, origin["objective"]):
             with _blaming("the model fails on a small batch", "Check its `config`."):
-                _try(Scorer(small, origin["objective"]), torch.arange(8, 16)[None], item)
+                _try(Scorer(small, origin["objective"]), torch.arange(8, 16)[None, : context_length(small)], item)
     if item["execution"].get("tensorboard") and not importlib.util.find_spec("tensorboard"):
         raise UserError("`tensorboard: true` needs TensorBoard. Run `pip install tensorboard`.")
     return _size(model, item)
@@ -78,6 +78,11 @@ def _check_limits(model: Any, item: Json) -> None:
     _check_vocabulary(
         config.vocab_size, item, "Leave `vocab_size` out of a new model's `config`, or use its tokenizer."
     )
+    heads, shared = (getattr(config, name, None) for name in ("num_attention_heads", "num_key_value_heads"))
+    if isinstance(heads, int) and isinstance(shared, int) and shared and heads % shared:
+        raise UserError(
+            f"{heads} attention heads cannot share {shared} key heads. Set `num_key_value_heads` in `config`."
+        )
     context = context_length(model)
     if context and item["length"] and item["length"] > context:
         name = next(config.attribute_map.get(name, name) for name in CONTEXT_NAMES if hasattr(config, name))

@@ -110,7 +110,7 @@ def _new_config(kind: Any, given: Json, origin: Json) -> Any:
     }
     settings = {kind.attribute_map.get(name, name): value for name, value in derived.items()} | given
     for name in CONTEXT_NAMES:
-        if origin["length"] and getattr(default, name, 0) > 0:
+        if origin["length"] and (getattr(default, name, None) or 0) > 0:
             offset = position_offset(skeleton(kind(**settings), origin["objective"]))
             settings.setdefault(kind.attribute_map.get(name, name), origin["length"] + offset)
     return kind(**settings)

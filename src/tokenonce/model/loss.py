@@ -12,6 +12,7 @@ from torch import Tensor
 
 # Logits in a chunk. A GPU needs large products to be busy.
 CHUNK_ELEMENTS = {"cpu": 1 << 24, "cuda": 1 << 28}
+ALIGNMENT = 64  # products are much slower into rows of an odd length, such as GPT-2's 50,257
 
 
 def summed_loss(hidden: Tensor, weight: Tensor, bias: Tensor | None, targets: Tensor) -> Tensor:
@@ -42,10 +43,10 @@ class _SummedLoss(torch.autograd.Function):
             chosen = targets[rows, None]
             right = log_probabilities.gather(1, chosen)
             total -= right.sum()
-            of_logits = log_probabilities.exp_().scatter_(1, chosen, right.expm1())
+            padded = log_probabilities.exp_().scatter_(1, chosen, right.expm1())
             if of_bias is not None:
-                of_bias += of_logits.sum(0)
-            of_logits = of_logits.to(hidden.dtype)
+                of_bias += padded.sum(0)[: len(weight)]
+            of_logits = padded.to(hidden.dtype)[:, : len(weight)]
             torch.mm(of_logits, weight, out=of_hidden[rows])
             if hidden.dtype == torch.float32:
                 of_weight.addmm_(of_logits.T, hidden[rows])
@@ -67,18 +68,19 @@ def _lowered(hidden: Tensor, weight: Tensor, bias: Tensor | None) -> tuple[Tenso
 
 
 def _chunks(hidden: Tensor, weight: Tensor, bias: Tensor | None) -> Iterator[tuple[slice, Tensor]]:
-    """Log-probabilities in float32. Each chunk overwrites the one before, since fresh memory is slow on a CPU."""
+    """Log-probabilities in float32, padded with -inf. Each chunk overwrites the last, since fresh memory is slow."""
     count = len(hidden)
     chunks = max(1, -(-count * len(weight) // CHUNK_ELEMENTS[hidden.device.type]))
     size = max(1, -(-count // chunks))
-    buffer = hidden.new_empty(size, len(weight))
+    buffer = hidden.new_empty(size, -(-len(weight) // ALIGNMENT) * ALIGNMENT)
     for start in range(0, count, size):
         rows = slice(start, min(start + size, count))
         logits = buffer[: rows.stop - start]
+        logits[:, len(weight) :] = -torch.inf
         if bias is None:
-            torch.mm(hidden[rows], weight.T, out=logits)
+            torch.mm(hidden[rows], weight.T, out=logits[:, : len(weight)])
         else:
-            torch.addmm(bias, hidden[rows], weight.T, out=logits)
+            torch.addmm(bias, hidden[rows], weight.T, out=logits[:, : len(weight)])
         if logits.dtype == torch.float32:
             yield rows, torch.log_softmax(logits, 1, out=logits)
         else:

@@ -52,8 +52,8 @@ class Scorer(nn.Module):
         head = self.model.get_output_embeddings() if isinstance(self.model, PreTrainedModel) else None
         if self.own_code or type(head) is not nn.Linear:
             return
-        ids = torch.arange(4, 8, device=head.weight.device)[None]
-        marker = torch.linspace(-1e3, 1e3, 4 * head.out_features, device=ids.device).view(1, 4, -1)
+        ids = torch.arange(4, 6, device=head.weight.device)[None]
+        marker = torch.linspace(-1e3, 1e3, 2 * head.out_features, device=ids.device).view(1, 2, -1)
         with _replaced(head, lambda hidden: marker.clone()):
             self.from_hidden = torch.equal(self.logits(ids), marker)
 
@@ -110,7 +110,9 @@ class Scorer(nn.Module):
 
     def _call(self, ids: Tensor, real: Tensor | None, positions: Tensor | None) -> Any:
         if self.own_code:
-            return self.model(ids)
+            # TorchScript would rewrite its graph after a few steps, and a resumed run would round differently.
+            with torch.jit.optimized_execution(False):
+                return self.model(ids)
         options: Json = {} if positions is None else {"position_ids": positions + self.offset}
         if self.objective == "causal":
             # Padding on the right is never seen, and transformers tells documents apart by their positions.

@@ -14,6 +14,8 @@ from tokenonce.plan.planner import Planner, Subject
 from tokenonce.spec.run import Model
 from tokenonce.spec.units import expand_variables
 
+INSTALLED = "installed.txt"  # an installed module's source: it is in the key, but is imported from where it is
+
 
 def factory(plan: Planner, subject: Subject, spec: Model) -> Json | None:
     """An origin's `factory`. Its `files` go by the paths at which the factory will find their copies."""
@@ -55,7 +57,7 @@ def _code(subject: Subject, module: str) -> tuple[str, dict[str, str]]:
         file = Path(module).expanduser()
         roots, module = [file.parent], file.name.removesuffix(".py")
     elif not any(_sources(root, module) for root in roots) and (installed := _installed(module)):
-        return module, {"installed.txt": installed}  # in the key, but imported from where it is installed
+        return module, {INSTALLED: installed}
     root = next((root for root in roots if _sources(root, module)), None)
     if root is None:
         missing = roots[0].absolute() / f"{module.replace('.', '/')}.py"

@@ -78,6 +78,9 @@ def _dataset_tokenizer(plan: Planner, name: str) -> Json | None:
 
 def _pretrained_tokenizer(plan: Planner, name: str) -> Json | None:
     run = plan.config.runs[name]
+    named = plan.config.tokenizers[plan.config.datasets[run.dataset].tokenizer] if run.dataset else None
+    if named and named.eos_token and run.model.pretrained in (named.hub, named.path):
+        return _dataset_tokenizer(plan, name)  # the same files, which may name no end token by themselves
     try:
         return folders.pretrained_tokenizer(plan, Subject("run", name), str(run.model.pretrained), run.model.revision)
     except UserError:

@@ -2,6 +2,7 @@
 
 from tokenonce.keys import Json, files_key, make_key
 from tokenonce.plan import origins, views
+from tokenonce.plan.factory import INSTALLED
 from tokenonce.plan.gate import data_of, gate
 from tokenonce.plan.planner import Planner, Subject
 from tokenonce.plan.scores import ready_tasks, task_scores
@@ -57,7 +58,7 @@ def _show(plan: Planner, name: str, model: Finished) -> bool:
     subject, factory = Subject("run", name), model.origin.get("factory")
     files = model.origin["weights"] | (origins.tokenizer_of(plan, name) or model.origin["tokenizer"])["files"]
     if factory:
-        files |= {f"factory/{place}": file for place, file in factory["files"].items()}
+        files |= {f"factory/{place}": file for place, file in factory["files"].items() if place != INSTALLED}
     call = factory and {"factory": factory["entry"], "args": factory["args"]}
     shown = [views.show(plan, subject, f"runs/{name}/model", {"writer": "run:model", "files": files, "factory": call})]
     if model.record and origins.LOG in model.record["files"]:

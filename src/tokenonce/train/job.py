@@ -16,6 +16,8 @@ STOP_SIGNALS = (signal.SIGUSR2, signal.SIGTERM, signal.SIGINT)
 
 def run(task: Task, item: Json) -> None:
     folder = task.store.root / "runs" / item["key"]
+    os.environ.setdefault("TORCH_CPP_LOG_LEVEL", "ERROR")  # or every rank warns that DDP looks for unused weights
+    os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")  # huge pages: a CPU step spends less time on fresh memory
     if "TOKENONCE_DEVICE" in os.environ:  # whoever started this rank holds the claim
         _train_here(task, item, folder, _listen())
         return
@@ -50,7 +52,6 @@ def _train_here(task: Task, item: Json, folder: Path, heard: list[int]) -> None:
     if os.environ.get("RANK", "0") == "0":
         _start_afresh_if_forced(task, folder)
         _show_working_log(Path(task.settings["results"]), folder / "log.jsonl")
-    os.environ.setdefault("TORCH_CPP_LOG_LEVEL", "ERROR")  # or every rank warns that DDP looks for unused weights
     from tokenonce.train.loop import train
 
     finished = train(task, item, folder, lambda: bool(heard))

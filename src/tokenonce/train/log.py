@@ -2,6 +2,7 @@
 
 import json
 import math
+import shutil
 import sys
 from pathlib import Path
 
@@ -17,8 +18,9 @@ class Log:
     def __init__(self, path: Path, title: str, done: int, steps: int, tensorboard: Path | None) -> None:
         self.path, self.title, self.steps = path, title, steps
         _cut_after(path, done)
-        # With `disable=None` there is a bar only in a terminal.
-        self.bar = tqdm(desc=title, initial=done, total=steps, unit="step", dynamic_ncols=True, disable=None)
+        width, height = shutil.get_terminal_size()  # tqdm's own look-up shows nothing where a terminal has no size
+        shape = {"ncols": width, "nrows": height, "bar_format": "{desc} {n}/{total} |{bar}| {remaining}{postfix}"}
+        self.bar = tqdm(desc=title, initial=done, total=steps, disable=not sys.stderr.isatty(), **shape)
         self.board = None
         if tensorboard:
             from torch.utils.tensorboard import SummaryWriter
