@@ -126,7 +126,8 @@ def main() -> None:
     print_table(
         ["Whole run", *COLUMNS], [["tokenonce", *our_run.cells()], ["lm-evaluation-harness", *their_run.cells()]]
     )
-    print(f"\nSpeed, start-up included: {their_run.wall / our_run.wall:.2f}× by wall time\n")
+    by_wall, by_cpu = their_run.wall / our_run.wall, their_run.cpu / our_run.cpu
+    print(f"\nSpeed, start-up included: {by_wall:.2f}× by wall time, {by_cpu:.2f}× by CPU time\n")
     rows = []
     for name in names:
         pairs = [(ours[name].get(our), theirs[name].get(f"{their},none")) for our, their in METRICS.items()]

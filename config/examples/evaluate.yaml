@@ -26,7 +26,7 @@ tasks:
 runs:
   gpt2:
     model: {pretrained: openai-community/gpt2}
-    evaluate: [lambada, piqa, blimp]        # add wiki on a GPU: it has 280,000 tokens
+    evaluate: [lambada, piqa, blimp]        # add wiki on a GPU: it has nearly 300,000 tokens
   roberta:
     model: {pretrained: FacebookAI/roberta-base}
     objective: masked

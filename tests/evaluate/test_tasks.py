@@ -111,11 +111,18 @@ def test_a_model_is_evaluated_with_no_dataset_and_at_a_shorter_length(lab):
     lab.make(causal=RUNS["causal"])
     lab.config["tasks"]["near"] = TASKS["text"] | {"max_length": 4}
     ran = lab.make(again={"model": {"pretrained": str(lab.model_folder("causal"))}, "evaluate": ["text", "near"]})
-    assert ran["measure_context"] == 1 and not ran["train"]
+    assert not ran["measure_context"] and not ran["train"]
     found = scores(lab, "again")
     assert list(found) == ["text", "near"]
     assert found["text"] == pytest.approx(scores(lab, "causal")["text"])
     assert found["near"]["tokens"] == found["text"]["tokens"] and found["near"]["loss"] != found["text"]["loss"]
+
+
+def test_a_stored_masked_model_is_measured_for_the_context_that_it_was_made_with(lab):
+    lab.make(masked=RUNS["masked"])
+    stored = {"model": {"pretrained": str(lab.model_folder("masked"))}, "objective": "masked", "evaluate": "text"}
+    assert lab.make(stored=stored)["measure_context"] == 1
+    assert scores(lab, "stored")["text"] == pytest.approx(scores(lab, "masked")["text"])
 
 
 @pytest.mark.parametrize(

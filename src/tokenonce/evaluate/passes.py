@@ -36,6 +36,8 @@ class Passes:
             rows = order[start : start + max(1, self.tokens_at_once // width)]
             if self.padding == "none":
                 rows = rows[sizes[rows] == width]
+            elif self.padding == "to longest":  # a smaller batch is cheaper than one with much padding
+                rows = rows[: max(np.sum(sizes[rows] >= 0.9 * width), self.tokens_at_once // width // 4)]
             yield rows, width
             start += len(rows)
 

@@ -1,5 +1,6 @@
 """A run's tasks: tokenized and checked against its model on a CPU, then scored once for each model and task."""
 
+import json
 import re
 from collections.abc import Callable
 
@@ -48,10 +49,8 @@ def _context(plan: Planner, name: str, gated: bool) -> int | None:
     training = last_training(plan.config.runs, name)
     if design and training and "factory" in design:
         return training.sequence_length
-    # A new model is made for its sequence length, and knowing so saves a job.
-    is_new = design and design.get("length") and not any(map(_MAY_SET_CONTEXT.search, design["config"]))
-    if design and is_new:
-        return int(design["length"])
+    if design and gated and (evident := _evident_context(plan, design)):
+        return evident
     key = design and make_key("context", origins.content(design))
     if key and (record := plan.have("measure_context", "context", key)):
         return int(record["context"])
@@ -60,6 +59,19 @@ def _context(plan: Planner, name: str, gated: bool) -> int | None:
     else:
         plan.later("measure_context", subject)
     return None
+
+
+def _evident_context(plan: Planner, design: Json) -> int | None:
+    """Where the settings leave no doubt, no job has to import torch for it."""
+    if any(map(_MAY_SET_CONTEXT.search, design["config"])) or "factory" in design:
+        return None
+    if "type" in design:  # a new model is made for its sequence length
+        return design["length"]
+    stored = json.loads(plan.store.path(design["weights"]["config.json"]).read_bytes())
+    stated = [stored[name] for name in ("max_position_embeddings", "n_positions") if name in stored]
+    # RoBERTa's kin have fewer positions than they state, and a model of several parts states each one's own.
+    doubtful = design["objective"] == "masked" or stored.get("is_decoder") or "text_config" in stored
+    return stated[0] if len(stated) == 1 and type(stated[0]) is int and stated[0] > 0 and not doubtful else None
 
 
 def _fitted(plan: Planner, name: str, task: str, tokens: Json, tokenizer: Json, model_context: int) -> Json:
