@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from inprocess import masked_run, small_run
 from project import prose
 from results_kit import Results
 
@@ -110,3 +111,18 @@ def test_snakemake_writes_the_report_tells_what_it_reused_and_then_rests(project
     project.write_jsonl("data/b.jsonl", prose(1, seed=5))
     project.snakemake("results/report.html")
     assert cost_rows(report.read_text())["pretokenize"] == (1, shards)
+
+
+def test_masked_models_and_a_users_own_module_are_reported(tmp_path):
+    lab = Results(tmp_path)
+    lab.write("own_module.py", "import torch\n\ndef build(size):\n    return torch.nn.Embedding(size, size)\n")
+    lab.write_jsonl("wiki.jsonl", ["The object of a name."])
+    lab.config["tasks"] = {"wiki": {"type": "perplexity", "path": "wiki.jsonl"}}
+    lab.config["tokenizers"]["masked"] = {"train": {"sources": ["docs"], "style": "roberta", "vocab_size": 400}}
+    lab.config["datasets"]["masked"] = {"sources": ["docs"], "tokenizer": "masked", "validation": 0}
+    own = small_run({"factory": "own_module:build", "args": {"size": 400}}, steps=1)
+    lab.make(own={**own, "evaluate": ["wiki"]}, gaps={**masked_run(steps=1), "evaluate": ["wiki"]})
+    page = (tmp_path / "results/report.html").read_text()
+    assert "own_module:build" in page and ">pseudo-likelihood<" in page and "no loss or perplexity is marked" in page
+    assert "pipeline_tag: fill-mask" in (lab.model_folder("gaps") / "README.md").read_text()
+    assert "factory.json" in (lab.model_folder("own") / "README.md").read_text()
