@@ -26,6 +26,7 @@ install: .venv/installed
 .venv/installed: pyproject.toml envs/constraints-$(PLATFORM).txt
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet --constraint envs/constraints-$(PLATFORM).txt --editable .
+	$(BIN)/python -m compileall -q src
 	touch $@
 
 .venv/tested-with: .venv/installed

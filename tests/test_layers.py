@@ -8,7 +8,7 @@ import pytest
 from project import CHECKOUT
 
 PACKAGE = CHECKOUT / "src/tokenonce"
-GROUND = "errors keys files store ledger stamps stages task pool claim checkout spec"
+GROUND = "errors keys files store ledger stamps stages task pool claim usercode checkout spec"
 FORMATS = "arrays pieces origins words nfc dataset readers tokenizer batches model examples"
 STAGES = "download clean pretokenize dedup assemble tasks export report gate train evaluate"
 WIRING = "plan publish slurm upkeep"

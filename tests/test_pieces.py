@@ -33,5 +33,8 @@ def test_origins_come_back(store, places):
     for place in places:
         origins.add(*place)
     file = origins.keep(store)
-    cut = {"pieces": [{"first_line": places[0][1]}], "files": {"0.origins": file} if file else {}}
+    cut = {
+        "pieces": [{"first_line": places[0][1], "documents": len(places)}],
+        "files": {"0.origins": file} if file else {},
+    }
     assert [origin(store, cut, 0, position) for position in range(len(places))] == places

@@ -4,7 +4,7 @@ import bisect
 import gzip
 import json
 from array import array
-from itertools import pairwise
+from itertools import accumulate, pairwise
 
 from tokenonce.files import FORMAT_VERSION, check_version
 from tokenonce.keys import Json
@@ -34,11 +34,17 @@ class Origins:
             return store.keep(draft, ".json.gz")
 
 
+def read_origins(store: Store, cut: Json, piece: int) -> tuple[list[tuple[int, str]], list[int]]:
+    """The position at which each member of an archive starts, with its name; and each document's line."""
+    facts, file = cut["pieces"][piece], cut["files"].get(f"{piece}.origins")
+    if file is None:
+        return [], list(range(facts["first_line"], facts["first_line"] + facts["documents"]))
+    stored = check_version(json.loads(gzip.decompress(store.path(file).read_bytes())), store.path(file))
+    return stored["members"], list(accumulate(stored["steps"], initial=facts["first_line"]))
+
+
 def origin(store: Store, cut: Json, piece: int, position: int) -> tuple[str, int]:
     """The archive member, if any, and the line of a document."""
-    first_line, file = cut["pieces"][piece]["first_line"], cut["files"].get(f"{piece}.origins")
-    if file is None:
-        return "", first_line + position
-    origins = check_version(json.loads(gzip.decompress(store.path(file).read_bytes())), store.path(file))
-    member = bisect.bisect_right(origins["members"], position, key=lambda start: start[0])
-    return origins["members"][member - 1][1] if member else "", first_line + sum(origins["steps"][:position])
+    members, lines = read_origins(store, cut, piece)
+    member = bisect.bisect_right(members, position, key=lambda start: start[0])
+    return members[member - 1][1] if member else "", lines[position]

@@ -23,6 +23,10 @@ localrules:
     stop,
 
 
+onstart:
+    launch.started()
+
+
 onsuccess:
     launch.succeeded()
 

@@ -3,7 +3,6 @@
 import contextlib
 import importlib
 import os
-import shutil
 import sys
 import tempfile
 import traceback
@@ -14,8 +13,9 @@ import numpy as np
 
 from tokenonce.clean.verdict import Drop, Judge, Verdict
 from tokenonce.errors import UserError
-from tokenonce.keys import Json, file_sha256
+from tokenonce.keys import Json
 from tokenonce.store import Store
+from tokenonce.usercode import lay_out
 
 _PREFIX = "tokenonce-step-"
 
@@ -25,10 +25,8 @@ def among_copies(store: Store, steps: list[Json]) -> Iterator[None]:
     """Work and import there, in place of the project's folder. Modules load afresh, so no piece affects the next."""
     search_path = sys.path
     with tempfile.TemporaryDirectory(prefix=_PREFIX) as folder:
-        for place, file in (pair for step in steps for pair in step["files"].items()):
-            Path(folder, place).parent.mkdir(parents=True, exist_ok=True)
-            if file_sha256(shutil.copyfile(store.path(file), Path(folder, place))) != file["sha256"]:
-                raise UserError(f"the store's copy of {place} has changed. Remove {store.path(file)} and run again.")
+        for step in steps:
+            lay_out(store, step["files"], folder)
         sys.path = [folder, *(entry for entry in search_path if entry not in ("", os.getcwd()))]
         try:
             with contextlib.chdir(folder):

@@ -67,7 +67,9 @@ def _find_manifest(arguments: argparse.Namespace) -> Path | None:
 def _summary(inspected: Inspected, split: str | None) -> Json:
     dataset = inspected.dataset
     bounds = (dataset.bounds(shard, split) for shard in dataset.order)
-    counts = {name: inspected.manifest[name] for name in ("key", "documents", "tokens", *SPLITS, "sources")}
+    counts = {
+        name: inspected.manifest[name] for name in ("key", "documents", "tokens", *SPLITS, "sources", "contamination")
+    }
     return {
         **counts,
         "shards": len(dataset.shards),
@@ -75,7 +77,7 @@ def _summary(inspected: Inspected, split: str | None) -> Json:
     }
 
 
-def _summary_text(summary: Json) -> str:
+def _summary_text(summary: Json, /) -> str:
     lines = [f"{summary['documents']:,} documents and {summary['tokens']:,} tokens in {summary['shards']:,} shards"]
     lines += [
         f"  {name}: {summary[name]['documents']:,} documents, {summary[name]['tokens']:,} tokens" for name in SPLITS
@@ -86,17 +88,20 @@ def _summary_text(summary: Json) -> str:
             f"{sum(source['dropped'].values()):,} dropped; {sum(source[name]['tokens'] for name in SPLITS):,} tokens"
         )
         lines += [f"  {count:>11,} {reason}" for reason, count in sorted(source["dropped"].items())]
+    lines += [
+        f"Task {name}: found in {task['documents']:,} documents" for name, task in summary["contamination"].items()
+    ]
     if any(source["dropped"] for source in summary["sources"]):
         lines.append("--dropped shows examples.")
     return "\n".join([*lines, format_lengths(summary["lengths"])])
 
 
-def _document_text(document: Json) -> str:
+def _document_text(document: Json, /) -> str:
     about = f"Document {document['document']:,}: {document['split']}, {len(document['ids']):,} tokens"
     return f"{about}\nFrom source {document['source']}: {_place(document)}\n\n{document['text']}"
 
 
-def _dropped_text(found: Json) -> str:
+def _dropped_text(found: Json, /) -> str:
     blocks = [
         f"[{each['source']}] {each['reason']}: {_place(each)}" + (f"\n    {each['text']!r}" if each["text"] else "")
         for each in found["dropped"]

@@ -1,7 +1,6 @@
 """Dolma's files, which OLMo reads: raw ids under a `.npy` name, and a sidecar that says where each document is from."""
 
 import csv
-import gzip
 import io
 import json
 import math
@@ -13,8 +12,8 @@ from isal import igzip
 
 from tokenonce.export.documents import Batch
 from tokenonce.export.layout import Layout, Part
-from tokenonce.files import check_version
 from tokenonce.keys import Json
+from tokenonce.origins import read_origins
 
 
 def write(layout: Layout) -> str:
@@ -61,17 +60,12 @@ def _with_rows(layout: Layout, part: Part) -> Iterator[tuple[Batch, bytes]]:
 
 
 def _origins(layout: Layout, name: str, cut: Json, piece: int) -> tuple[np.ndarray, np.ndarray]:
-    """The file and the line of every document of a piece, from what origins.py wrote."""
-    facts, file = cut["pieces"][piece], cut["files"].get(f"{piece}.origins")
-    members, steps = [], np.ones(facts["documents"] - 1, np.int64)
-    if file:
-        path = layout.store.path(file)
-        stored = check_version(json.loads(gzip.decompress(path.read_bytes())), path)
-        members, steps = stored["members"], np.array(stored["steps"], np.int64)
+    """The file and the line of every document of a piece."""
+    members, lines = read_origins(layout.store, cut, piece)
     names = [name, *(f"{name}/{member}" if member else name for _, member in members)]
     names = [" ".join(each.splitlines()) for each in names]  # OLMo-core takes each line for a row
-    counts = np.diff([0, *(first for first, _ in members), facts["documents"]])
-    return np.repeat(np.array(names, object), counts), facts["first_line"] + np.concatenate([[0], np.cumsum(steps)])
+    counts = np.diff([0, *(first for first, _ in members), len(lines)])
+    return np.repeat(np.array(names, object), counts), np.array(lines)
 
 
 def _paths(layout: Layout, parts: list[Part], indent: int) -> list[str]:

@@ -5,7 +5,6 @@ import functools
 import importlib
 import inspect
 import os
-import shutil
 import sys
 import tempfile
 import traceback
@@ -16,8 +15,9 @@ from typing import Any
 from torch import nn
 
 from tokenonce.errors import UserError
-from tokenonce.keys import Json, file_sha256
+from tokenonce.keys import Json
 from tokenonce.store import Store
+from tokenonce.usercode import lay_out
 
 _folders: dict[str, tempfile.TemporaryDirectory[str]] = {}  # kept until exit: TorchScript and tracebacks read source
 
@@ -25,7 +25,7 @@ _folders: dict[str, tempfile.TemporaryDirectory[str]] = {}  # kept until exit: T
 def call_factory(store: Store, origin: Json) -> nn.Module:
     factory = origin["factory"]
     module_name, _, function_name = factory["entry"].rpartition(":")
-    with _inside(_lay_out(store, factory["files"])):
+    with _inside(_folder_with(store, factory["files"])):
         try:
             function: Any = functools.reduce(getattr, function_name.split("."), importlib.import_module(module_name))
             module = function(**_derived_arguments(function, origin) | factory["args"])
@@ -58,16 +58,11 @@ def _derived_arguments(function: Any, origin: Json) -> Json:
     }
 
 
-def _lay_out(store: Store, files: Json) -> str:
+def _folder_with(store: Store, files: Json) -> str:
     content = repr({name: file["sha256"] for name, file in files.items()})
     if content not in _folders:
         folder = tempfile.TemporaryDirectory(prefix="tokenonce-factory-")
-        for name, file in files.items():
-            copy = Path(folder.name, name)
-            copy.parent.mkdir(parents=True, exist_ok=True)
-            shutil.copyfile(store.path(file), copy)
-            if file_sha256(copy) != file["sha256"]:  # this is code, and others may write to the store
-                raise UserError(f"the store's copy of {name} has changed. Remove {store.path(file)} and run again.")
+        lay_out(store, files, folder.name)
         _folders[content] = folder
     return _folders[content].name
 

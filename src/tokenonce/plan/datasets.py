@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from tokenonce.keys import Json, make_key
 from tokenonce.plan.planner import Planner, Subject, once
-from tokenonce.plan.selection import exclusions
+from tokenonce.plan.selection import contamination_by_task, exclusions, expect_exclusions
 from tokenonce.plan.shards import Tokenized, shards
 from tokenonce.plan.sources import corpus
 from tokenonce.plan.tokenizers import tokenizer
@@ -53,6 +53,8 @@ def dataset(plan: Planner, name: str) -> Prepared | None:
     sources, tokenizer_record = [source for source in found if source], tokenizer(plan, spec.tokenizer)
     sources.sort(key=lambda source: (-_documents(source.shards), source.key, source.held_out, source.weight or 0))
     excluded = exclusions(plan, name, sources) if len(sources) == len(found) else None
+    if len(sources) < len(found):
+        expect_exclusions(plan, name)
     if excluded is None or tokenizer_record is None:
         plan.later("assemble", subject)
         return None
@@ -99,6 +101,7 @@ def manifest_view(plan: Planner, name: str) -> Json | None:
         "tokenizer": prepared.tokenizer["key"],
         "store": os.path.relpath(store, folder) if movable else str(store),
         "weights": prepared.weights,
+        "contamination": contamination_by_task(plan, name, prepared.sources),
         "sources": [
             {"name": source, **corpus(plan, source).funnel(), "examples": corpus(plan, source).examples()}
             for source in prepared.names

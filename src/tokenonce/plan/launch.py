@@ -4,6 +4,7 @@ Only the main process reads the config and plans. On a node, Snakemake parses th
 job in the task file that the wildcards name.
 """
 
+import atexit
 import json
 import os
 import re
@@ -18,6 +19,7 @@ from typing import TYPE_CHECKING, Any
 
 from tokenonce.errors import UserError
 from tokenonce.files import read_json
+from tokenonce.keys import Json
 from tokenonce.ledger import Ledger
 from tokenonce.plan.jobs import JOBS_FOLDER, Job, Jobs, downloads_locally, file_name, shell_line
 from tokenonce.plan.planner import Planner, Work
@@ -51,6 +53,7 @@ class Launch:
         self.name = f"{time.strftime('%Y%m%d-%H%M%S')}-{os.getpid()}"
         self.results, self.downloads_locally = "results", False
         self._goal_at: dict[str, str] = {}  # by the path of its file
+        self._to_publish: dict[str, Json] = {}  # by goal
         if workflow.is_main_process:
             with _one_line_errors():
                 self._read_config()
@@ -94,18 +97,28 @@ class Launch:
         return []
 
     def publish_command(self, wildcards: Any) -> str:
-        return shell_line(self._publisher(wildcards.result), 1, "")
+        goal = wildcards.result
+        job = Job(f"{JOBS_FOLDER}/{self.name}/publish/{file_name(goal)}")
+        if goal in self._to_publish:
+            work = Work("publish", self._goals[goal].subject)
+            self._rounds.jobs.freeze(job, self._rounds.plan, work, [self._to_publish[goal]])
+        return shell_line(job, 1, "")
+
+    def started(self) -> None:
+        atexit.unregister(self._remove_job_files)  # jobs may outlive this process, and their errors are worth keeping
 
     def succeeded(self) -> None:
         self._rounds.usage.finish()
-        if not self._rounds.flags.on_slurm:  # there it also holds the GPU jobs' logs
-            shutil.rmtree(JOBS_FOLDER / self.name, ignore_errors=True)
+        self._remove_job_files()
 
     def failed(self) -> None:
         """Repeat why, where it is seen: last, and on this terminal even if the job ran elsewhere."""
         errors = sorted((JOBS_FOLDER / self.name).glob("*/*.error"))
         causes = (cause for file in errors for cause in re.split("^(?=tokenonce: )", file.read_text(), flags=re.M))
         print("\n" + "".join(dict.fromkeys(causes)), file=sys.stderr, flush=True)
+
+    def _remove_job_files(self) -> None:
+        shutil.rmtree(JOBS_FOLDER / self.name, ignore_errors=True)
 
     def _read_config(self) -> None:
         from tokenonce.plan.goals import PREPARE, goals
@@ -135,6 +148,7 @@ class Launch:
         if flags.stopping:
             # Snakemake would prune the checkpoints that lead to the stage, so the planner does the stopping.
             self.workflow.dag.untilrules, self.workflow.dag.omitrules = {"replan" if flags.preview else "stop"}, set()
+        atexit.register(self._remove_job_files)
         jobs = Jobs(JOBS_FOLDER / self.name, self.cluster, flags)
 
         def new_planner() -> Planner:
@@ -159,16 +173,10 @@ class Launch:
             view = rounds.previewed.get(goal) if rounds.flags.preview else rounds.drive(goal)
             if view is None:
                 return [self._receipt("replan", "all")] if rounds.flags.preview and rounds.members["all"] else []
-            item = view_item(Path(path), view)
-            if is_current(item) and rounds.flags.forced.isdisjoint({"publish", path}):
+            self._to_publish[goal] = view_item(Path(path), view)
+            if is_current(self._to_publish[goal]) and rounds.flags.forced.isdisjoint({"publish", path}):
                 self.workflow.dag.forcefiles.discard(path)
-            else:
-                work = Work("publish", self._goals[goal].subject)
-                rounds.jobs.freeze(self._publisher(goal), rounds.plan, work, [item])
             return []
-
-    def _publisher(self, goal: str) -> Job:
-        return Job(f"{JOBS_FOLDER}/{self.name}/publish/{file_name(goal)}")
 
     def _receipt(self, rule: str, name: str) -> str:
         return f"{JOBS_FOLDER}/{self.name}/{rule}/{name}.done"

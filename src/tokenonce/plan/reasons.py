@@ -96,7 +96,7 @@ def _file_changes(plan: Planner, name: str) -> list[str]:
 
 
 def _flatten(settings: Json, prefix: str = "") -> Json:
-    flat = {}
+    flat: Json = {}
     for name, value in settings.items():
         if isinstance(value, dict):
             flat |= _flatten(value, f"{prefix}{name}.")

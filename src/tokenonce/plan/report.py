@@ -15,6 +15,7 @@ from tokenonce.plan import runs
 from tokenonce.plan.datasets import dataset
 from tokenonce.plan.planner import Planner
 from tokenonce.plan.run_facts import run_facts
+from tokenonce.plan.selection import contamination_by_task
 from tokenonce.plan.sources import corpus
 from tokenonce.plan.tasks import task_items
 from tokenonce.plan.tokenizers import tokenizer
@@ -91,6 +92,7 @@ def _dataset(plan: Planner, name: str) -> Json | None:
         "names": prepared.names,
         "listed": spec.all_sources,
         "weights": prepared.weights,
+        "contamination": contamination_by_task(plan, name, prepared.sources),
         "settings": _settings(spec),
     }
 

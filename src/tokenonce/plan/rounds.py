@@ -101,7 +101,7 @@ class Rounds:
 
     def _all_done(self) -> bool:
         """Whether all that the config needs has now been seen."""
-        lanes = [self._lanes.get(goal, _Lane()) for goal in self.goals]
+        lanes = [self._lanes.get(goal, _Lane()) for goal, spec in self.goals.items() if not spec.after]
         return not self.flags.stopping and PREPARE in self.flags.targets and all(lane.done for lane in lanes)
 
     def _take_jobs(self) -> list[Job]:

@@ -26,6 +26,17 @@ def exclusions(plan: Planner, dataset_name: str, sources: Sequence[TokenizedSour
     return found if len(found) == len(asked) else None
 
 
+def expect_exclusions(plan: Planner, dataset_name: str) -> None:
+    """Tell dry runs what will follow once the dataset's shards are there."""
+    subject, spec = Subject("dataset", dataset_name), plan.config.datasets[dataset_name]
+    rules = {"none": [], "exact": ["dedup"], "near": ["sign", "dedup"]}[spec.dedup.method]
+    if spec.decontaminate and spec.decontaminate.tasks:
+        rules += ["overlap", "decontaminate"]
+        _sought_tasks(plan, dataset_name)  # which need not wait
+    for rule in rules:
+        plan.later(rule, subject)
+
+
 def contamination_by_task(plan: Planner, dataset_name: str, sources: Sequence[TokenizedSource]) -> dict[str, Json]:
     """For a finished dataset: each task's matching `documents`, and its items that were `too_short` to look for."""
     record = dict(exclusions(plan, dataset_name, sources) or ()).get("CONTAMINATED")

@@ -1,12 +1,12 @@
 """A run's finished model: found in the store, or else asked for, parents first."""
 
-import math
 from dataclasses import dataclass
 
 from tokenonce.keys import Json, make_key
 from tokenonce.plan import origins
 from tokenonce.plan.gate import data_of, gate
 from tokenonce.plan.planner import Planner, Subject
+from tokenonce.slurm import request
 
 
 @dataclass(frozen=True)
@@ -65,19 +65,7 @@ def starting_model(plan: Planner, name: str, ask: bool) -> Finished | None:
 
 def resources(plan: Planner, name: str) -> Json:
     """The run's `resources`, under Snakemake's names."""
-    asked = plan.config.runs[name].resources
-    named = {
-        "nodes": asked.nodes,
-        "gpus_per_node": asked.gpus_per_node,
-        "runtime": asked.runtime,
-        "cpus_per_task": asked.cpus,
-        "mem_mb": asked.memory and math.ceil(asked.memory / 2**20),
-        "slurm_partition": asked.partition,
-        "slurm_account": asked.account,
-        "qos": asked.qos,
-        "constraint": asked.constraint,
-    }
-    return {resource: value for resource, value in named.items() if value is not None}
+    return request.resources(plan.config.runs[name].resources)
 
 
 def _built(plan: Planner, name: str, models: list[Json], ask: bool) -> Finished | None:

@@ -41,6 +41,7 @@ def write(task: Task, view: Json, target: Path) -> None:
         "store": view["store"],
         "record": view["record"],
         "sources": sources,
+        "contamination": view["contamination"],
         "shards": shards,
     }
     write_json(target, manifest, indent=1)

@@ -32,12 +32,12 @@ PLAIN_TYPES = {str: "text", int: "integer", float: "number", bool: "true or fals
 
 
 def reference() -> str:
-    seen: dict[type, str] = {}
+    seen: set[type] = set()
     return "\n".join([INTRODUCTION, *_section(Config, "", seen), *_section(Cluster, "cluster file", seen)])
 
 
-def _section(section: Any, path: str, seen: dict[type, str]) -> Iterator[str]:
-    seen[section] = path
+def _section(section: Any, path: str, seen: set[type]) -> Iterator[str]:
+    seen.add(section)
     heading = "The config file" if not path else "The cluster file" if section is Cluster else f"`{path}`"
     lines = [f"{'##' if section in (Config, Cluster) else '###'} {heading}", "", inspect.getdoc(section) or "", ""]
     lines += ["| Setting | Type | Default | Meaning |", "|---|---|---|---|"]
@@ -50,9 +50,9 @@ def _section(section: Any, path: str, seen: dict[type, str]) -> Iterator[str]:
             prefix = "" if section in (Config, Cluster) else f"{path}."
             inner += _sections_in(hints[field.name], prefix + field.name)
     yield "\n".join(lines) + "\n"
-    for kind, inner_path in inner:
-        if kind not in seen:
-            yield from _section(kind, inner_path, seen)
+    for inner_section, inner_path in inner:
+        if inner_section not in seen:
+            yield from _section(inner_section, inner_path, seen)
 
 
 def _sections_in(kind: Any, path: str) -> list[tuple[type, str]]:
