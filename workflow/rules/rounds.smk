@@ -18,7 +18,16 @@ rule stop:
         "true"
 
 
+# Fails for what the planner finds wrong once jobs have started. The message comes last.
+rule refuse:
+    output:
+        launch.receipt("refuse"),
+    shell:
+        "false"
+
+
 localrules:
+    refuse,
     replan,
     stop,
 

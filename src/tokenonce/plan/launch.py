@@ -11,15 +11,14 @@ import re
 import shutil
 import sys
 import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from tokenonce.errors import UserError
 from tokenonce.files import read_json
-from tokenonce.keys import Json
+from tokenonce.keys import Json, make_key
 from tokenonce.ledger import Ledger
 from tokenonce.plan.jobs import JOBS_FOLDER, Job, Jobs, downloads_locally, file_name, shell_line
 from tokenonce.plan.planner import Planner, Work
@@ -36,27 +35,19 @@ RESOURCES = (
 UNSET = {"mem_mb": 0}  # Snakemake refuses None for this one, and its Slurm plugin passes no option for 0
 
 
-@contextmanager
-def _one_line_errors() -> Iterator[None]:
-    """Snakemake would wrap any exception in a traceback, but lets an exit pass."""
-    try:
-        yield
-    except UserError as error:
-        sys.exit(f"tokenonce: {error}")
-    except OSError as error:
-        sys.exit(f"tokenonce: {error.filename}: {error.strerror}")
-
-
 class Launch:
     def __init__(self, workflow: Any) -> None:
         self.workflow = workflow
         self.name = f"{time.strftime('%Y%m%d-%H%M%S')}-{os.getpid()}"
         self.results, self.downloads_locally = "results", False
         self._goal_at: dict[str, str] = {}  # by the path of its file
+        self._started, self._refusals = False, list[str]()
         self._to_publish: dict[str, Json] = {}  # by goal
         if workflow.is_main_process:
-            with _one_line_errors():
+            try:
                 self._read_config()
+            except (UserError, OSError) as error:
+                sys.exit(f"tokenonce: {error}")  # Snakemake would wrap an exception in a traceback
 
     def receipt(self, rule: str) -> str:
         return f"{JOBS_FOLDER}/{{launch,[^/]+}}/{{stage,{rule}}}/{{job,[^/]+}}.done"
@@ -86,15 +77,17 @@ class Launch:
         return [job.receipt for job in self._rounds.members[wildcards.job]]
 
     def prepared(self, wildcards: Any) -> list[str]:
-        return self._inputs("prepare")
+        return self._or_refusal(self._inputs, "prepare")
 
     def before_result(self, wildcards: Any) -> list[str]:
-        return self._inputs(wildcards.result)
+        return self._or_refusal(self._inputs, wildcards.result)
 
     def before_stop(self, wildcards: Any) -> list[str]:
-        with _one_line_errors():
-            self._rounds.drive(next(goal for goal in self._goals if file_name(goal) == wildcards.job))
-        return []
+        def drive(goal: str) -> list[str]:
+            self._rounds.drive(goal)
+            return []
+
+        return self._or_refusal(drive, next(goal for goal in self._goals if file_name(goal) == wildcards.job))
 
     def publish_command(self, wildcards: Any) -> str:
         goal = wildcards.result
@@ -105,6 +98,7 @@ class Launch:
         return shell_line(job, 1, "")
 
     def started(self) -> None:
+        self._started = True
         atexit.unregister(self._remove_job_files)  # jobs may outlive this process, and their errors are worth keeping
 
     def succeeded(self) -> None:
@@ -115,7 +109,7 @@ class Launch:
         """Repeat why, where it is seen: last, and on this terminal even if the job ran elsewhere."""
         errors = sorted((JOBS_FOLDER / self.name).glob("*/*.error"))
         causes = (cause for file in errors for cause in re.split("^(?=tokenonce: )", file.read_text(), flags=re.M))
-        print("\n" + "".join(dict.fromkeys(causes)), file=sys.stderr, flush=True)
+        print("\n" + "".join(dict.fromkeys([*causes, *self._refusals])), file=sys.stderr, flush=True)
 
     def _remove_job_files(self) -> None:
         shutil.rmtree(JOBS_FOLDER / self.name, ignore_errors=True)
@@ -163,20 +157,30 @@ class Launch:
         return Rounds(new_planner, self._goals, flags, jobs, Usage(self._store, self._files), wait_for)
 
     def _inputs(self, goal: str) -> list[str]:
-        with _one_line_errors():
-            rounds, path = self._rounds, f"{self.results}/{goal}"
-            if rounds.flags.stopping and not rounds.flags.preview:
-                self.workflow.dag.forcefiles.add(stop := self._receipt("stop", file_name(goal)))
-                return [stop]
-            # Snakemake looks no further than a result that exists, so each is forced until it is known to be current.
-            self.workflow.dag.forcefiles.add(path)
-            view = rounds.previewed.get(goal) if rounds.flags.preview else rounds.drive(goal)
-            if view is None:
-                return [self._receipt("replan", "all")] if rounds.flags.preview and rounds.members["all"] else []
-            self._to_publish[goal] = view_item(Path(path), view)
-            if is_current(self._to_publish[goal]) and rounds.flags.forced.isdisjoint({"publish", path}):
-                self.workflow.dag.forcefiles.discard(path)
-            return []
+        rounds, path = self._rounds, f"{self.results}/{goal}"
+        if rounds.flags.stopping and not rounds.flags.preview:
+            self.workflow.dag.forcefiles.add(stop := self._receipt("stop", file_name(goal)))
+            return [stop]
+        # Snakemake looks no further than a result that exists, so each is forced until it is known to be current.
+        self.workflow.dag.forcefiles.add(path)
+        view = rounds.previewed.get(goal) if rounds.flags.preview else rounds.drive(goal)
+        if view is None:
+            return [self._receipt("replan", "all")] if rounds.flags.preview and rounds.members["all"] else []
+        self._to_publish[goal] = view_item(Path(path), view)
+        if is_current(self._to_publish[goal]) and rounds.flags.forced.isdisjoint({"publish", path}):
+            self.workflow.dag.forcefiles.discard(path)
+        return []
+
+    def _or_refusal(self, inputs: Callable[[str], list[str]], goal: str) -> list[str]:
+        try:
+            return inputs(goal)
+        except (UserError, OSError) as error:
+            if not self._started:
+                sys.exit(f"tokenonce: {error}")
+            # An exit would now pass for Ctrl-C, and cancel jobs that have nothing to do with it. So one job fails.
+            receipt = self._receipt("refuse", make_key("refusal", str(error))[:8])
+            self._refusals.append(f"tokenonce: {error}\n")
+            return [receipt]
 
     def _receipt(self, rule: str, name: str) -> str:
         return f"{JOBS_FOLDER}/{self.name}/{rule}/{name}.done"

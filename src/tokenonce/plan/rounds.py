@@ -11,6 +11,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 
+from tokenonce.errors import UserError
 from tokenonce.keys import Json
 from tokenonce.plan.flags import Flags
 from tokenonce.plan.goals import PREPARE, Goal
@@ -25,6 +26,7 @@ class _Lane:
     rounds: int = 0
     done: bool = False
     view: Json | None = None
+    error: UserError | None = None
 
 
 @dataclass
@@ -77,9 +79,16 @@ class Rounds:
             if lane.rounds:
                 self.wait_for(f"{label}.{lane.rounds}")
                 self._relay_notices(self.members[f"{label}.{lane.rounds}"])
-            lane.view = plan_next()
-            self._tell(self.plan.notices)
-            jobs = self._take_jobs()
+            if lane.error:  # every result that waits for this lane asks again
+                raise lane.error
+            try:
+                lane.view = plan_next()
+                jobs = self._take_jobs()
+            except UserError as error:
+                lane.error = error
+                raise
+            finally:
+                self._tell(self.plan.notices)
             if jobs:
                 lane.rounds += 1
                 self.members[f"{label}.{lane.rounds}"] = jobs
