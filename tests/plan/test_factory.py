@@ -1,4 +1,6 @@
 import importlib.util
+import signal
+from unittest import mock
 
 import pytest
 import torch
@@ -87,6 +89,20 @@ def test_the_saved_weights_load_into_the_saved_code_and_later_runs_go_on_from_th
     )
 
 
+def test_torchscript_resumes_to_the_same_weights(lab):
+    lab.make(a=small_run(mine("scripted")))
+    expected = lab.weights("a")
+    task = lab.make(until="train", force=["train"])
+    with mock.patch("tokenonce.train.job._listen", lambda: [signal.SIGUSR2]):
+        for _ in range(2):
+            with pytest.raises(SystemExit, match="75"):
+                lab.run_task("train", task)
+    lab.run_task("train", task)
+    lab.make()
+    assert lab.ran["show"] and len(lab.log("a")) == 6
+    torch.testing.assert_close(lab.weights("a"), expected, atol=0, rtol=0)
+
+
 @pytest.mark.parametrize(
     ("run", "message"),
     [
@@ -99,6 +115,7 @@ def test_the_saved_weights_load_into_the_saved_code_and_later_runs_go_on_from_th
         (small_run(mine(vocab_size=300)), "400 tokens, too many for the model's vocabulary of 300"),
         (small_run(mine(), sequence_length=33), "fails on a sequence of 33 ids.*too long"),
         (small_run(mine(), packing="isolated"), "cannot keep packed documents apart"),
+        (small_run(mine(), {"sharding": "fsdp"}), "cannot divide the scalar scale"),
         (small_run(mine("flat"), {"activation_checkpointing": True}), "cannot do activation checkpointing.*ModuleList"),
         (small_run(mine("scripted"), {"activation_checkpointing": True}), "cannot do activation check.*TorchScript"),
         (small_run(mine("scripted"), {"sharding": "fsdp"}), "TorchScript model cannot be used with `sharding`"),

@@ -80,7 +80,9 @@ def test_a_damaged_checkpoint_gives_way_to_the_one_before(lab, tmp_path, monkeyp
     file = next(lab.checkpoints()[-1].glob("*.json" if damage == "state" else "*.safetensors"))
     content = file.read_bytes()
     file.unlink()
-    if damage != "delete":
+    if damage == "state":
+        file.write_bytes(content.replace(b'"drawn": [28]', b'"drawn": [29]'))
+    elif damage != "delete":
         file.write_bytes(content[:-9] + bytes([content[-9] ^ 1]) + content[-8:] if damage == "flip" else content[:50])
     lab.make()
     assert "step-000000007 is damaged; falling back to step-000000006" in capsys.readouterr().err

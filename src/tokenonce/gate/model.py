@@ -37,6 +37,9 @@ def check_model(store: Store, item: Json) -> Json:
         if small := miniature(model, origin["objective"]):
             with _blaming("the model fails on a small batch", "Check its `config`."):
                 _try(Scorer(small, origin["objective"]), torch.arange(8, 16)[None, : context_length(small)], item)
+    scalars = [name for name, weight in model.named_parameters() if not weight.ndim]
+    if scalars and item["execution"].get("sharding"):
+        raise UserError(f"`sharding: fsdp` cannot divide the scalar {scalars[0]}. Give it the shape [1].")
     if item["execution"].get("tensorboard") and not importlib.util.find_spec("tensorboard"):
         raise UserError("`tensorboard: true` needs TensorBoard. Run `pip install tensorboard`.")
     return _size(model, item)

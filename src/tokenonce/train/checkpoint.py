@@ -11,7 +11,7 @@ from pathlib import Path
 from torch import Tensor
 
 from tokenonce.files import read_json, remove, sync, write_json
-from tokenonce.keys import Json, file_sha256
+from tokenonce.keys import Json, file_sha256, make_key
 from tokenonce.train.ranks import Ranks
 
 warnings.filterwarnings("ignore", "torch.distributed is disabled")
@@ -32,7 +32,8 @@ def save(folder: Path, tensors: dict[str, Tensor], state: Json, keep: int, ranks
         hashes[file.name] = file_sha256(file)
     hashes = {name: sha256 for of_rank in ranks.gather(hashes) for name, sha256 in of_rank.items()}
     if ranks.leads:
-        write_json(draft / "state.json", {**state, "files": hashes})
+        sealed = {"state": state, "files": hashes, "seal": make_key("checkpoint", state, hashes)}
+        write_json(draft / "state.json", sealed)
         draft.rename(draft.with_name(f"step-{state['step']:09}"))
         sync(draft.parent)
         write_json(folder / "progress.json", {"step": state["step"]})
@@ -62,12 +63,13 @@ def load(folder: Path, tensors: dict[str, Tensor], ranks: Ranks, say: Callable[[
 def _checked(path: Path, ranks: Ranks) -> Json | None:
     """A checkpoint's state, if this rank's share of its files is sound."""
     try:
-        state = read_json(path / "state.json")
-        mine = sorted(state["files"].items())[ranks.rank :: ranks.count]
-        sound = path.name == f"step-{state['step']:09}" and all(file_sha256(path / name) == sha for name, sha in mine)
-    except (FileNotFoundError, ValueError, KeyError):
+        sealed = read_json(path / "state.json")
+        if sealed["seal"] != make_key("checkpoint", sealed["state"], sealed["files"]):
+            return None
+        mine = sorted(sealed["files"].items())[ranks.rank :: ranks.count]
+        return sealed["state"] if all(file_sha256(path / name) == sha256 for name, sha256 in mine) else None
+    except (FileNotFoundError, ValueError, KeyError, TypeError):
         return None
-    return state if sound else None
 
 
 def _newest_first(folder: Path) -> list[Path]:

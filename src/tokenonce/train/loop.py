@@ -1,89 +1,43 @@
 """The training loop, from the newest checkpoint to the run's record."""
 
 import math
-import shutil
 import time
 from collections.abc import Callable
 from contextlib import closing
-from dataclasses import asdict, dataclass
 from pathlib import Path
 
 import torch
-import transformers
+from torch._dynamo.exc import TorchDynamoException
 
-from tokenonce import __version__
-from tokenonce.batches.mixture import Mixture, open_mixture
-from tokenonce.batches.rows import Layout, training_layout
-from tokenonce.dataset import Dataset
-from tokenonce.files import remove
+from tokenonce.errors import UserError
 from tokenonce.keys import Json
 from tokenonce.model.device import device_name, explaining_memory
-from tokenonce.model.probe import check_isolation
-from tokenonce.model.save import keep_weights
+from tokenonce.model.factory import describe
 from tokenonce.model.validation import validation_sums
-from tokenonce.spec.training import Execution, Training
 from tokenonce.task import Task
-from tokenonce.train import checkpoint
 from tokenonce.train.feed import read_ahead, shares
-from tokenonce.train.learner import Learner, make_learner
-from tokenonce.train.log import Log
-from tokenonce.train.parallel import load_for_rank, reshard, whole_state
-from tokenonce.train.ranks import Ranks, joined
+from tokenonce.train.learner import Learner
+from tokenonce.train.parallel import reshard
+from tokenonce.train.ranks import joined
 from tokenonce.train.schedule import learning_rate
+from tokenonce.train.session import Session, commit, resume, save
 from tokenonce.train.speed import Meter, flops_per_token, peak_flops
 
 CHECKPOINT_SECONDS = 15 * 60
-MICRO_BATCH_TOKENS = 16384
 LESS_MEMORY = (
     "Under the run's `execution`, lower `micro_batch_size`, or set `activation_checkpointing: true` or "
     "`sharding: fsdp`. The run then resumes."
 )
 
 
-@dataclass
-class Progress:
-    """What a checkpoint holds besides tensors."""
-
-    drawn: list[int]
-    step: int = 0
-    tokens: int = 0
-    device_seconds: float = 0  # wall time, times the ranks
-
-
-@dataclass
-class Session:
-    """What one rank has at hand between its start and its stop."""
-
-    folder: Path
-    execution: Execution
-    dataset: Dataset
-    layout: Layout
-    mixture: Mixture
-    learner: Learner
-    progress: Progress
-    log: Log | None
-    clock: float  # when `progress.device_seconds` was last brought up to date
-
-    @property
-    def micro_batch_size(self) -> int:
-        share = -(-self.mixture.training.batch_size // self.learner.ranks.count)
-        return min(share, self.execution.micro_batch_size or max(1, MICRO_BATCH_TOKENS // self.layout.length))
-
-    @property
-    def trim(self) -> bool:
-        return not (self.learner.scorer.own_code or self.execution.compile)
-
-    def count_time(self) -> None:
-        before, self.clock = self.clock, time.monotonic()
-        self.progress.device_seconds += (self.clock - before) * self.learner.ranks.count
-
-
 def train(task: Task, item: Json, folder: Path, should_stop: Callable[[], bool]) -> bool:
     """Whether the run is finished. If not, it was asked to stop, and has a checkpoint."""
     with joined() as ranks, explaining_memory(LESS_MEMORY):
-        session = _resume(task, item, folder, ranks)
+        session = resume(task, item, folder, ranks)
         try:
             _take_steps(session, should_stop)
+        except TorchDynamoException as error:
+            raise UserError(f"torch.compile failed: {describe(error)}. Remove `compile` to resume.") from None
         finally:
             if session.log:
                 session.log.close()
@@ -91,29 +45,8 @@ def train(task: Task, item: Json, folder: Path, should_stop: Callable[[], bool])
             if ranks.leads:
                 task.say(f"stopped with a checkpoint at step {session.progress.step:,} of {session.mixture.steps:,}.")
             return False
-        _commit(task, item["key"], session)
+        commit(task, item["key"], session)
         return True
-
-
-def _resume(task: Task, item: Json, folder: Path, ranks: Ranks) -> Session:
-    clock = time.monotonic()
-    training, execution = Training.restore(item["train"]), Execution.restore(item["execution"])
-    dataset = Dataset(task.store, task.store.record("dataset", item["dataset"]) or {})
-    layout = training_layout(item["tokenizer"], item["model"]["objective"], training)
-    mixture = open_mixture(dataset, item["weights"], training, item["stretches"])
-    scorer = load_for_rank(task.store, item["model"], training.seed, execution, ranks)
-    if ranks.leads and training.packing == "isolated":
-        check_isolation(scorer)  # the gate tried only a miniature
-    learner = make_learner(scorer, training, execution, ranks)
-    progress = Progress([0] * len(mixture.parts))
-    if saved := checkpoint.load(folder, learner.tensors(), ranks, task.say):
-        progress = Progress(**saved["progress"])
-        learner.restore_scale(saved["scale"])
-        if ranks.leads:
-            task.say(f"resuming from the checkpoint at step {progress.step:,} of {mixture.steps:,}.")
-    board = Path(task.settings["results"], "tensorboard") if execution.tensorboard else None
-    log = Log(folder / "log.jsonl", task.subject, progress.step, mixture.steps, board) if ranks.leads else None
-    return Session(folder, execution, dataset, layout, mixture, learner, progress, log, clock)
 
 
 def _take_steps(session: Session, should_stop: Callable[[], bool]) -> None:
@@ -143,7 +76,7 @@ def _take_steps(session: Session, should_stop: Callable[[], bool]) -> None:
                     gradient = {"gradient_norm": norm.item() if norm.isfinite() else None}
                     session.log.write(line | meter.read() | {"ranks": ranks.count} | gradient | validation)
             if stop or (step < steps and (due or _falls_on(step, execution.checkpoint_every))):
-                _save(session)
+                save(session)
             if stop:
                 return
 
@@ -177,38 +110,3 @@ def _validate(session: Session) -> Json:
     learner.scorer.train()
     reshard(learner.wrapped)
     return {"validation_loss": loss / tokens} if tokens else {}
-
-
-def _save(session: Session) -> None:
-    learner, progress = session.learner, session.progress
-    if session.log:
-        session.log.flush()
-    session.count_time()
-    state = {"step": progress.step, "progress": asdict(progress), "scale": learner.scaler.state_dict()}
-    checkpoint.save(session.folder, learner.tensors(), state, session.execution.keep_checkpoints, learner.ranks)
-
-
-def _commit(task: Task, key: str, session: Session) -> None:
-    learner, ranks = session.learner, session.learner.ranks
-    state = whole_state(learner.scorer, ranks)
-    if not ranks.leads:
-        return
-    files = keep_weights(task.store, learner.scorer, state)
-    with task.store.draft() as draft:
-        shutil.copyfile(session.folder / "log.jsonl", draft)
-        files["log.jsonl"] = task.store.keep(draft, ".jsonl")
-    session.count_time()
-    task.store.commit(
-        "run",
-        key,
-        files,
-        parameters=sum(weight.numel() for weight in learner.scorer.parameters()),
-        steps=session.progress.step,
-        tokens=session.progress.tokens,
-        device_seconds=round(session.progress.device_seconds, 2),
-        device=device_name(ranks.device),
-        ranks=ranks.count,
-        precision=learner.precision,
-        versions={"tokenonce": __version__, "torch": torch.__version__, "transformers": transformers.__version__},
-    )
-    remove(session.folder / "checkpoints")
