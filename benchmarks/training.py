@@ -22,7 +22,7 @@ STILL_GPT2 = {**GPT2, "attn_pdrop": 0.0, "embd_pdrop": 0.0, "resid_pdrop": 0.0}
 ROBERTA = {"num_hidden_layers": 4, "hidden_size": 256, "num_attention_heads": 4, "intermediate_size": 1024}
 STILL_ROBERTA = {**ROBERTA, "hidden_dropout_prob": 0.0, "attention_probs_dropout_prob": 0.0}
 LLAMA = {"num_hidden_layers": 22, "hidden_size": 2048, "intermediate_size": 5632, "num_key_value_heads": 4}
-SMALL = {"sequence_length": 256, "batch_size": 8, "steps": 8}
+SMALL = {"sequence_length": 256, "batch_size": 8, "steps": 5}
 LARGE = {"sequence_length": 2048, "batch_size": 32, "steps": 12}
 # type, config, vocabulary, train, execution
 CASES = {
