@@ -22,8 +22,8 @@ def check_version(document: Json, where: str | Path) -> Json:
 
 
 def read_json(path: str | Path) -> Json:
-    with open(path, "rb") as file:
-        return check_version(json.loads(file.read()), path)
+    with open(path, "rb", buffering=0) as file:  # the planner reads tens of thousands, so every step counts
+        return check_version(json.loads(file.read().decode()), path)
 
 
 def write_json(path: Path, document: Json, indent: int | None = None) -> None:

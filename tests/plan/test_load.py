@@ -74,6 +74,14 @@ def test_a_mistake_gets_one_line_with_its_place(read, old, new, message):
     assert message in str(error.value) and "\n" not in str(error.value)
 
 
+def test_a_section_is_checked_in_each_place_that_uses_it(read):
+    text = "sources: {a: {path: a, split_by: line}}\ntasks: {t: {type: perplexity, path: t, split_by: %s}}"
+    config, _ = read(text % "paragraph")
+    assert (config.sources["a"].split_by.unit, config.tasks["t"].split_by.unit) == ("line", "paragraph")
+    with pytest.raises(UserError, match="did you mean 'separator'"):
+        read(text % "{seperator: x}")
+
+
 def test_aliases_that_stand_for_a_billion_values_are_refused(read):
     lines = ["a0: &a0 [x]"] + [f"a{n}: &a{n} [{', '.join([f'*a{n - 1}'] * 10)}]" for n in range(1, 10)]
     with pytest.raises(UserError, match="too many values"):

@@ -5,6 +5,7 @@ its own, so that a long or failed run holds up no other. Only missing work becom
 is empty however large the corpus.
 """
 
+import gc
 import sys
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -68,9 +69,13 @@ class Rounds:
         return views
 
     def _plan_data(self) -> None:
-        self.plan = self.new_planner()
-        for goal in self.flags.targets:
-            self.goals[goal].prepare(self.plan)
+        gc.disable()  # or it walks Snakemake's whole heap again and again, while records pile up
+        try:
+            self.plan = self.new_planner()
+            for goal in self.flags.targets:
+                self.goals[goal].prepare(self.plan)
+        finally:
+            gc.enable()
 
     def _drive_lane(self, goal: str, plan_next: Callable[[], Json | None]) -> Json | None:
         lane = self._lanes.setdefault(goal, _Lane())

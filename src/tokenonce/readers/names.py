@@ -1,7 +1,7 @@
 """What the readers take from a file's name."""
 
+import posixpath
 import re
-from pathlib import PurePosixPath
 
 _FORMATS = {
     **dict.fromkeys([".json", ".jsonl", ".ndjson", ".jsonlines"], "json"),
@@ -27,11 +27,11 @@ def format_hint(name: str) -> str:
     """The format that a name promises, or "". Compression is told from a file's first bytes, never from its name."""
     if re.match(r"https?://", name, re.IGNORECASE):
         name = re.split(r"[?#]", name)[0]
-    return _FORMATS.get(PurePosixPath(_COMPRESSED.sub("", name.lower())).suffix, "")
+    return _FORMATS.get(posixpath.splitext(_COMPRESSED.sub("", name.lower()))[1], "")
 
 
 def is_corpus_file(relative_name: str) -> bool:
     """Whether a file found under a folder or in an archive is data, rather than some tool's bookkeeping."""
-    path = PurePosixPath(relative_name)
-    hidden = any(part == "__MACOSX" or (part.startswith(".") and part != "..") for part in path.parts)
-    return not hidden and not _BOOKKEEPING.fullmatch(path.name)
+    parts = relative_name.split("/")
+    hidden = any(part == "__MACOSX" or (part.startswith(".") and part not in (".", "..")) for part in parts)
+    return not hidden and not _BOOKKEEPING.fullmatch(parts[-1])

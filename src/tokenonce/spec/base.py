@@ -76,7 +76,11 @@ class Section:
 
     @classmethod
     def __get_pydantic_core_schema__(cls, source: Any, handler: Any) -> Any:
-        return Parse(cls._check_keys).__get_pydantic_core_schema__(source, handler)
+        from pydantic_core import core_schema
+
+        # A section that is used twice is found again by its `ref`, which must therefore lead to the checks too.
+        fields = dict(handler.resolve_ref_schema(handler(source)))
+        return core_schema.no_info_before_validator_function(cls._check_keys, fields, ref=fields.pop("ref"))
 
     @classmethod
     def _check_keys(cls, value: Any) -> Any:

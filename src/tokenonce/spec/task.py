@@ -8,7 +8,7 @@ from typing import Annotated, Any, Literal
 from tokenonce.keys import Json
 from tokenonce.spec.base import Invalid, Parse, setting
 from tokenonce.spec.lineage import Runs, objective_of
-from tokenonce.spec.reading import Reading, SplitBy, _parse_template, _refuse_typed_escapes
+from tokenonce.spec.reading import Reading, _parse_template, _refuse_typed_escapes
 from tokenonce.spec.source import Location
 from tokenonce.spec.units import Count, FilePath, Several, Whole
 
@@ -43,8 +43,6 @@ class Questions(Reading):
     """The settings that turn a task's files into items."""
 
     type: Literal["perplexity", "last_word", "multiple_choice"] = setting("How the items are scored.")
-    # pydantic runs a section's own parser only where it first meets that section, which is under `sources`.
-    split_by: Annotated[SplitBy, Parse(SplitBy._check_keys)] = setting("Where items end in plain text.", SplitBy())
     limit: Count | None = setting("Only the first so many items.", None)
     context: Annotated[str, Parse(_parse_field_or_template, "text")] = setting(
         'For `multiple_choice`: the field or template that comes before each choice, or `""` for none.', "{context}"
