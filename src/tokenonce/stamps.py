@@ -1,4 +1,4 @@
-"""Knowing a user's file without reading it again: its hash is trusted while its size, mtime and ctime stand."""
+"""Knowing a user's file without reading it again: its hash is trusted while its size, times and inode stand."""
 
 import os
 import time
@@ -32,4 +32,4 @@ def reading(ledger: Ledger, path: str) -> Iterator[str]:
 
 def _stamp(path: str) -> list[int]:
     status = os.stat(path)
-    return [status.st_size, status.st_mtime_ns, status.st_ctime_ns]
+    return [status.st_size, status.st_mtime_ns, status.st_ctime_ns, status.st_ino]

@@ -8,7 +8,7 @@ from tokenonce.keys import Json, make_key
 from tokenonce.plan import remote
 from tokenonce.plan.cleaning import cleaning_settings, review
 from tokenonce.plan.limit import take
-from tokenonce.plan.local import absent_files, present_files
+from tokenonce.plan.local import counted_files, present_files
 from tokenonce.plan.planner import Planner, Subject, once
 from tokenonce.plan.raw_files import RawFile, Window
 from tokenonce.stamps import known_sha256
@@ -151,7 +151,5 @@ def _local_files(plan: Planner, subject: Subject) -> tuple[list[RawFile], list[R
         return tuple(piece["content"] for piece in cut["pieces"]) if cut else sha256
 
     files, uncut = take_from(present)
-    gone = {} if uncut else absent_files(plan, subject, source, present, text_of)
-    if not gone:
-        return files, uncut
-    return take_from(dict(sorted((present | gone).items())) if present else gone)
+    counted = present if uncut else counted_files(plan, subject, source, present, text_of)
+    return (files, uncut) if len(counted) == len(present) else take_from(counted)

@@ -5,7 +5,7 @@ import os
 from tokenonce.errors import UserError, some
 from tokenonce.keys import Json, files_key, make_key
 from tokenonce.plan import remote
-from tokenonce.plan.local import absent_files, present_files
+from tokenonce.plan.local import counted_files, present_files
 from tokenonce.plan.planner import Planner, Subject, once
 from tokenonce.spec.base import Invalid
 from tokenonce.spec.source import Location
@@ -64,13 +64,12 @@ def _files(plan: Planner, subject: Subject, location: Location) -> list[Json] | 
             plan.notices.append(f"{subject}: its items come from all of {names}. To score one split, set `files`.")
         return None if downloads is None else [_downloaded(plan, download) for download in downloads]
     present = {path: known_sha256(plan.ledger, path) for path in present_files(plan, subject, location)}
-    files = [{"name": path, "sha256": sha256, "path": path, "download": None} for path, sha256 in present.items()]
-    if not all(present.values()):
-        return files
-    hashes = {path: str(sha256) for path, sha256 in present.items()}
-    absent = absent_files(plan, subject, location, hashes, lambda path, sha256: sha256)
-    gone = [{"name": path, "sha256": sha256, "path": None, "download": None} for path, sha256 in absent.items()]
-    return sorted(files + gone, key=lambda file: str(file["name"])) if files and gone else files + gone
+    hashes = {path: sha256 for path, sha256 in present.items() if sha256}
+    files = counted_files(plan, subject, location, hashes, lambda _, sha256: sha256) if hashes == present else present
+    return [
+        {"name": path, "sha256": sha256, "path": path if path in present else None, "download": None}
+        for path, sha256 in files.items()
+    ]
 
 
 def _downloaded(plan: Planner, download: remote.RemoteFile) -> Json:
