@@ -1,7 +1,7 @@
 """The store: immutable objects named by their sha256, and records that lead from a key to objects.
 
 Everything lands by rename, objects before their record, so that no lock is needed: two writers of one name write the
-same bytes. docs/store.md gives the format.
+same bytes. docs/store-format.md gives the format.
 """
 
 import os

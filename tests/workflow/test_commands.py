@@ -104,14 +104,16 @@ def test_gc_deletes_only_when_told_and_only_what_no_project_needs(tmp_path):
     old_shards = one.made("shard", store)
     one.write_jsonl("data/a.jsonl", [text.upper() for text in TEXTS])
     one.snakemake()
-    leftover = one.write("../store/tmp/left-by-a-killed-job", "x")
-    abandoned, live = (one.write(f"../store/runs/{name}/log.jsonl", "x").parent for name in ("abandoned", "live"))
+    leftover = one.write(f"../store/tmp/{'0' * 32}", "x")
+    not_ours = [one.write(f"../store/{folder}/thesis/notes", "x") for folder in ("tmp", "runs", "objects")]
+    abandoned, live = (one.write(f"../store/runs/{digit * 64}/log.jsonl", "x").parent for digit in "12")
 
     assert "Nothing was deleted" in tokenonce(one, "gc")
     assert leftover.exists()
     with claimed(live):
         tokenonce(one, "gc", "--delete")
     assert live.exists() and not abandoned.exists() and not leftover.exists()
+    assert all(path.exists() for path in not_ours)
     assert "Nothing to be done" in two.snakemake().output
     assert two.documents() == reference_ids(TEXTS)
 
@@ -130,7 +132,7 @@ def test_gc_spares_what_an_unfinished_project_may_be_writing(project, age, survi
     project.configure(project.small_corpus())
     project.write("data/b.jsonl", "{broken")
     project.snakemake(ok=False)
-    draft = project.write("store/tmp/draft", "x")
+    draft = project.write(f"store/tmp/{'0' * 32}", "x")
     os.utime(draft, (draft.stat().st_mtime - age,) * 2)
     assert "unfinished" in tokenonce(project, "gc", "--delete")
     assert draft.exists() == survives

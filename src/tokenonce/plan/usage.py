@@ -5,7 +5,6 @@ import os
 import socket
 import time
 from collections.abc import Sequence
-from contextlib import suppress
 from pathlib import Path
 
 from tokenonce.errors import UserError
@@ -22,40 +21,41 @@ class Usage:
         self.store = store
         self.about = {"folder": os.getcwd(), "configs": [str(file.absolute()) for file in config_files]}
         self.path = store.root / "projects" / f"{make_key('project', self.about)[:24]}.json"
-        self._saved: Json | None = None
+        self._records_saved = 0
+        self._me = f"{socket.gethostname()}:{os.getpid()}"  # two commands may run in one project
 
     def save(self, plan: Planner, busy: bool, complete: bool) -> None:
         """Record what `plan` found. Until it is `complete`, what the project needed before still counts."""
         for name, value in plan.to_note.items():
             plan.ledger.note(name, value)
         plan.to_note.clear()
-        saved = self._read()
-        needs = {f"{kind}/{key}" for kind, key in plan.used}
-        if not complete:
-            needs.update(saved["needs"])
-        # While a project is busy, whatever lands in the store may be its own and not listed yet.
-        busy_since = None if complete else saved["busy_since"]
-        if busy and not busy_since:
-            busy_since = time.time()
-        if needs != set(saved["needs"]) or busy_since != saved["busy_since"]:
-            self._write(sorted(needs), busy_since)
+        if busy or complete or self._records_saved != len(plan.used):
+            saved, self._records_saved = self._read(), len(plan.used)
+            needs = {f"{kind}/{key}" for kind, key in plan.used}.union(() if complete else saved["needs"])
+            self._write(saved, needs, set() if complete else {*saved["busy"], *[self._me] * busy})
 
     def finish(self) -> None:
-        if self._read()["busy_since"]:
-            self._write(self._read()["needs"], None)
+        saved = self._read()
+        self._write(saved, set(saved["needs"]), set(saved["busy"]) - {self._me})
 
     def _read(self) -> Json:
-        if self._saved is None:
-            self._saved = {"needs": [], "busy_since": None}
-            with suppress(FileNotFoundError):
-                self._saved = read_json(self.path)
-        return self._saved
-
-    def _write(self, needs: list[str], busy_since: float | None) -> None:
-        self._saved = {"needs": needs, "busy_since": busy_since}
-        self.store.create()
         try:
-            write_json(self.path, {**self.about, "user": _user(), "host": socket.gethostname(), **self._saved})
+            return read_json(self.path)
+        except FileNotFoundError:
+            return {"needs": [], "busy": [], "busy_since": None}
+
+    def _write(self, saved: Json, needs: set[str], busy: set[str]) -> None:
+        if (needs, busy) == (set(saved["needs"]), set(saved["busy"])):
+            return
+        # While a project is busy, whatever lands in the store may be its own and not listed yet.
+        state = {
+            "needs": sorted(needs),
+            "busy": sorted(busy),
+            "busy_since": (saved["busy_since"] or time.time()) if busy else None,
+        }
+        try:
+            self.store.create()
+            write_json(self.path, {**self.about, "user": _user(), "host": socket.gethostname(), **state})
         except PermissionError:
             raise UserError(
                 f"you may not write to the store {self.store.root}. To share one, its folders need a common group, "

@@ -1,6 +1,7 @@
 """Finding what no project and no running job needs: mark from the files under `projects/`, then sweep."""
 
 import math
+import re
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass
@@ -13,6 +14,8 @@ from tokenonce.store import Store
 from tokenonce.upkeep.survey import files_under, records
 
 CLOCK_SKEW_SECONDS = 600  # between a project's host and the file server
+# A store may have been put in a folder that holds other things too. All that tokenonce writes is named by a hash.
+_OURS = re.compile(r"[0-9a-f]{24}")
 
 
 @dataclass(frozen=True)
@@ -23,7 +26,9 @@ class Garbage:
 
 
 def projects(store: Store) -> dict[Path, Json]:
-    return {path: read_json(path) for path in sorted((store.root / "projects").glob("*.json"))}
+    return {
+        path: read_json(path) for path in sorted((store.root / "projects").glob("*.json")) if _OURS.match(path.name)
+    }
 
 
 def find_garbage(store: Store, users: Iterable[Json], also_needed: Iterable[str] = ()) -> list[Garbage]:
@@ -36,6 +41,8 @@ def find_garbage(store: Store, users: Iterable[Json], also_needed: Iterable[str]
     garbage: list[Garbage] = []
 
     def discard(kind: str, path: Path) -> bool:
+        if not any(map(_OURS.match, path.relative_to(store.root).parts)):
+            return False
         with suppress(FileNotFoundError):  # a running job has just moved it
             inside = [file.stat() for file in files_under(path)]
             if max(status.st_mtime for status in [path.stat(), *inside]) < fresh_from:

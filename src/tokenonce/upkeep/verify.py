@@ -53,7 +53,7 @@ def set_aside(store: Store, damaged: Iterable[Damage]) -> None:
     for damage in damaged:
         if damage.path.exists():
             (store.root / "damaged").mkdir(exist_ok=True)
-            damage.path.rename(store.root / "damaged" / f"{uuid.uuid4().hex[:8]}-{damage.path.name}")
+            damage.path.rename(store.root / "damaged" / f"{uuid.uuid4().hex}-{damage.path.name}")
 
 
 def _problem(store: Store, file: Json) -> str | None:
