@@ -53,7 +53,7 @@ class Dataset:
             tokens = self.tokens(shard)
             _, starts, ends = self.bounds(shard, split)
             for start, end in zip(starts, ends, strict=True):
-                yield tokens[start:end]
+                yield tokens[start:end].copy()  # a view would hold its shard's file open
 
     def bounds(self, shard: int, split: str | None = None) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The index rows, first tokens and ends of a shard's documents in a split."""

@@ -3,7 +3,9 @@
 import multiprocessing
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
+from concurrent.futures.process import BrokenProcessPool
 
+from tokenonce.errors import UserError
 from tokenonce.keys import Json
 
 _inherited: list[Callable[[Json], None]] = []  # forked workers find the function here, so it is never pickled
@@ -12,8 +14,14 @@ _inherited: list[Callable[[Json], None]] = []  # forked workers find the functio
 def run_in_processes(function: Callable[[Json], None], items: list[Json], workers: int) -> None:
     _inherited[:] = [function]
     with ProcessPoolExecutor(workers, multiprocessing.get_context("fork")) as pool:
-        for _ in pool.map(_call, items):
-            pass
+        try:
+            for _ in pool.map(_call, items):
+                pass
+        except BrokenProcessPool:
+            raise UserError(
+                "a worker was killed, most likely for want of memory. Raise `memory` in the cluster file, or use "
+                "fewer cores."
+            ) from None
 
 
 def _call(item: Json) -> None:

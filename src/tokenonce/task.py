@@ -7,6 +7,7 @@ cannot affect a job in the queue.
 import errno
 import importlib
 import os
+import socket
 import sys
 from collections.abc import Callable
 from contextlib import suppress
@@ -61,7 +62,11 @@ def run_task(path: Path, work: Callable[[Task], None]) -> int:
         if error.errno in (errno.ENOSPC, errno.EDQUOT):
             cause = f"the disk or the quota of {task.store.root} is full. Make room (see `tokenonce gc`) and run again."
         elif error.errno in (errno.EACCES, errno.EROFS):
-            cause = f"no permission for {error.filename}. In a shared store, everyone needs `umask 002`."
+            in_store = str(error.filename).startswith(str(task.store.root))
+            cure = "In a shared store, everyone needs `umask 002`." if in_store else "Ask its owner for access."
+            cause = f"no permission for {error.filename}. {cure}"
+        elif error.errno == errno.ENOENT and error.filename:
+            cause = f"{error.filename} is gone, or cannot be seen from {socket.gethostname()}. Check, and run again."
         else:
             raise
     else:

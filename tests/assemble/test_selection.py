@@ -70,6 +70,12 @@ def test_duplicates_leave_both_splits_and_contamination_only_training(store):
     assert (dataset.sources[0]["duplicates"], dataset.sources[0]["contaminated"]) == (2, 1)
 
 
+def test_holding_every_document_holds_no_file_open(store):
+    dataset, _ = assemble(store, [[[(2 * n, 2), (2 * n + 1, 2)] for n in range(20)]], 0)
+    documents = list(dataset.documents())
+    assert len(documents) == 40 and all(ids.flags.owndata for ids in documents)
+
+
 def test_an_empty_source_gives_an_empty_dataset(store):
     dataset, _ = assemble(store, [[]], 0.1)
     assert listed(dataset) == [] and len(dataset.extent("train")) == 0

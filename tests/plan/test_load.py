@@ -65,6 +65,8 @@ def test_a_file_as_people_save_it_is_the_same_config(read, content):
         ("tokenizers:", "sources:", 'mine.yaml:3: not valid YAML: found duplicate key "sources"'),
         ("  news:", "  ../news:", "a name may hold"),
         ("[news]", "{news: -1}", "datasets.2024.sources.news: should be a share above 0"),
+        ("1e-2", "!!int x", "mine.yaml: not valid YAML"),
+        ("sources:\n", "cluster: ~nobody-at-all/x\nsources:\n", "there is no cluster file"),
         (CLEAN, "- a list", "should hold settings"),
     ],
 )

@@ -3,6 +3,7 @@
 Snakemake's own reading is not used: it takes `1e-4` for text, `20:00:00` for a number, and hides repeated keys.
 """
 
+import os
 import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -63,7 +64,10 @@ def load(files: Sequence[Path], overrides: Mapping[str, Any]) -> tuple[Config, C
 def _cluster_files(name: str, beside: Path, heirs: list[Path]) -> list[Path]:
     """A cluster file, after those that it extends."""
     folders = [beside, Path("config/clusters"), CHECKOUT / "config/clusters"][0 if heirs else 1 :]
-    candidates = [beside / Path(name).expanduser(), *(f / f"{name}{end}" for f in folders for end in (".yaml", ".yml"))]
+    candidates = [
+        beside / os.path.expanduser(os.path.expandvars(name)),
+        *(f / f"{name}{end}" for f in folders for end in (".yaml", ".yml")),
+    ]
     found = [path for path in candidates if path.is_file()]
     file = next((path for path in found if not any(map(path.samefile, heirs))), None)
     if file is None:
@@ -88,7 +92,7 @@ def _read_yaml(file: Path) -> Json:
         raise UserError(f"{file}: {error.strerror}") from None
     except (RecursionError, OverflowError):
         raise UserError(f"{file} is nested too deeply, or its aliases stand for too many values.") from None
-    except YAMLError as error:
+    except (YAMLError, ValueError) as error:
         mark, problem = getattr(error, "problem_mark", None), getattr(error, "problem", None) or str(error)
         problem = " ".join(problem.partition(" with value ")[0].split())
         raise UserError(f"{file}{f':{mark.line + 1}' if mark else ''}: not valid YAML: {problem}") from None

@@ -14,7 +14,10 @@ def view_item(path: Path, view: Json) -> Json:
 
 def is_current(item: Json) -> bool:
     path = Path(item["path"])
-    return path.exists() and view_stamp(path).exists() and view_stamp(path).read_text() == item["key"]
+    copied = item["view"].get("files", ()) if path.is_dir() else ()
+    if not all(each.exists() for each in [path, view_stamp(path), *(path / name for name in copied)]):
+        return False
+    return view_stamp(path).read_text() == item["key"]
 
 
 def show(plan: Planner, subject: Subject, path: str, view: Json, rule: str = "show") -> bool:
