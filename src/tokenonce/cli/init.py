@@ -12,6 +12,13 @@ from tokenonce.checkout import CHECKOUT
 
 
 include: CHECKOUT / "Snakefile"
+
+
+# An included rule is never the default.
+rule default:
+    default_target: True
+    input:
+        rules.all.input,
 """
 
 

@@ -41,13 +41,15 @@ def _targets(targets: list[str], results: str, goals: list[str]) -> list[str]:
     chosen = []
     for target in targets:
         inside = os.path.relpath(target, results)
-        if target == "all":
-            chosen += goals
-        elif target == "prepare":
+        if target == "prepare":
             chosen += [PREPARE, *(goal for goal in files if goal.startswith("datasets/"))]
         elif inside in files:
             chosen.append(inside)
-        elif target not in STAGES and not inside.startswith(".."):
+        elif target in STAGES:
+            continue
+        elif target == "all" or inside.startswith(".."):  # a user's own rule may need any result
+            chosen += goals
+        else:
             raise UserError(f"{target} is not a result of this config; {suggest(inside, files)}")
     return list(dict.fromkeys(chosen))
 
