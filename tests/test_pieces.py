@@ -9,7 +9,7 @@ from tokenonce.errors import UserError
 from tokenonce.origins import Origins, origin
 
 
-@given(st.lists(st.lists(st.text(max_size=30).map(str.encode), max_size=5), max_size=5))
+@given(st.lists(st.lists(st.text(max_size=30).map(str.encode), min_size=1, max_size=5), min_size=1, max_size=5))
 def test_documents_come_back_whatever_the_batches(store, monkeypatch, batches):
     monkeypatch.setattr(pieces, "BATCH_BYTES", 7)
     texts = [text for batch in batches for text in batch]

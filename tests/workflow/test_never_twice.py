@@ -10,8 +10,6 @@ import shutil
 import pytest
 from project import Project, prose, reference_ids, small_tokenizer_json
 
-pytestmark = pytest.mark.xdist_group("never-twice")
-
 RUN = {
     "dataset": "main",
     "model": {"type": "gpt2", "config": {"n_layer": 1, "n_embd": 16, "n_head": 2}},
