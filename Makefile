@@ -19,7 +19,7 @@ lint: .venv/tested-with
 	$(BIN)/mypy
 
 docs: install
-	$(BIN)/python -m tokenonce.spec.reference > docs/config.md
+	$(BIN)/python -m tokenonce.config.reference > docs/config.md
 
 install: .venv/installed
 

@@ -1,6 +1,6 @@
 """download → clean → pretokenize → train → evaluate. docs/architecture.md explains how the jobs come about."""
 
-from tokenonce.plan.launch import Launch
+from tokenonce.workflow.launch import Launch
 
 launch = Launch(workflow)
 

@@ -15,10 +15,10 @@ from pathlib import Path
 import numpy as np
 from measure import COLUMNS, measure, print_table
 
-from tokenonce.arrays import ArrayWriter
-from tokenonce.files import write_json
+from tokenonce.data.arrays import ArrayWriter
+from tokenonce.data.words import scramble
 from tokenonce.store import Store
-from tokenonce.words import scramble
+from tokenonce.store.files import write_json
 
 BANDS, SHARD_DOCUMENTS, COPIES = 14, 50_000, 0.3
 

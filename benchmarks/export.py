@@ -15,9 +15,9 @@ FORMATS = ("dolma", "megatron", "datatrove", "nanogpt", "huggingface")
 
 def write_tasks(config: Path) -> None:
     """The task files that Snakemake would hand to the `export` jobs, so that each is measured alone."""
-    from tokenonce.files import write_json
-    from tokenonce.plan.load import load
+    from tokenonce.config.load import load
     from tokenonce.plan.survey import survey
+    from tokenonce.store.files import write_json
 
     os.chdir(config.parent)
     plan = survey(*load([config], {}))

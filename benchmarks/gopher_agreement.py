@@ -18,9 +18,9 @@ from pathlib import Path
 from measure import measure, print_table
 from web import english_documents
 
-from tokenonce.clean.steps import make_judge
-from tokenonce.clean.verdict import Drop
-from tokenonce.spec.cleaning import Cleaning
+from tokenonce.config.cleaning import Cleaning
+from tokenonce.stages.clean.steps import make_judge
+from tokenonce.stages.clean.verdict import Drop
 
 STEPS = ("gopher_quality", "gopher_repetition")
 PEER = """

@@ -20,8 +20,8 @@ from measure import COLUMNS, Measured, measure, print_table
 CHECKOUT = Path(__file__).resolve().parents[1]
 READER = """
 import sys
-from tokenonce.readers import read_documents
-from tokenonce.spec.reading import Reading, SplitBy
+from tokenonce.data.readers import read_documents
+from tokenonce.config.reading import Reading, SplitBy
 print(sum(1 for _ in read_documents(sys.argv[1], "lines.txt", Reading(split_by=SplitBy(unit="line")), print)))
 """
 PEER = """

@@ -10,14 +10,14 @@ import numpy as np
 SOURCE = Path(__file__).resolve().parents[1] / "src"
 sys.path.insert(0, str(SOURCE))  # so that nothing need be installed
 
-from tokenonce.arrays import ArrayWriter  # noqa: E402
-from tokenonce.batches.mixture import open_mixture  # noqa: E402
-from tokenonce.batches.rows import UNSCORED, training_layout  # noqa: E402
-from tokenonce.dataset import SPAN_ROW, Dataset  # noqa: E402
-from tokenonce.files import read_json, write_json  # noqa: E402
-from tokenonce.spec.training import Training  # noqa: E402
+from tokenonce.config.training import Training  # noqa: E402
+from tokenonce.data.arrays import ArrayWriter  # noqa: E402
+from tokenonce.data.dataset import SPAN_ROW, Dataset  # noqa: E402
+from tokenonce.model.batches.mixture import open_mixture  # noqa: E402
+from tokenonce.model.batches.rows import UNSCORED, training_layout  # noqa: E402
+from tokenonce.stages.train.feed import shares  # noqa: E402
 from tokenonce.store import Store  # noqa: E402
-from tokenonce.train.feed import shares  # noqa: E402
+from tokenonce.store.files import read_json, write_json  # noqa: E402
 
 KEY = "0" * 64
 ENVIRONMENT = {"PYTHONPATH": os.pathsep.join(filter(None, [str(SOURCE), os.environ.get("PYTHONPATH")]))}

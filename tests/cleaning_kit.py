@@ -12,16 +12,15 @@ from unittest import mock
 from project import END, paragraphs, small_tokenizer_json
 from tokenizers import Tokenizer
 
-from tokenonce import stamps
-from tokenonce.dataset import Dataset
-from tokenonce.ledger import Ledger
-from tokenonce.plan.datasets import dataset
-from tokenonce.plan.load import load
+from tokenonce.config.load import load
+from tokenonce.data.dataset import Dataset
+from tokenonce.job.job import Job
+from tokenonce.job.stages import STAGES
+from tokenonce.plan.data.datasets import dataset
+from tokenonce.plan.data.sources import corpus
 from tokenonce.plan.planner import Planner
-from tokenonce.plan.sources import corpus
-from tokenonce.stages import STAGES
-from tokenonce.store import Store
-from tokenonce.task import Task
+from tokenonce.store import Store, stamps
+from tokenonce.store.ledger import Ledger
 
 PROSE = {
     "en": "The river rose for three days before anyone in the village thought to move the sheep. By then the lower "
@@ -85,7 +84,7 @@ class Prepared:
 
     def _run(self, work, backwards):
         settings, items = json.loads(json.dumps([work.settings, list(work.items.values())]))
-        task = Task(Path("task.json"), str(work.subject), self.store, Ledger(), settings, items, False, 1)
+        task = Job(Path("task.json"), str(work.subject), self.store, Ledger(), settings, items, False, 1)
         for item in items[:: -1 if backwards else 1]:
             importlib.import_module(STAGES[work.rule].module).run(task, item)
             self.items[work.rule] += 1

@@ -13,17 +13,16 @@ import safetensors.torch
 import torch
 from project import Project, prose
 
-from tokenonce import stamps
-from tokenonce.files import write_json
-from tokenonce.ledger import Ledger
-from tokenonce.plan import runs
-from tokenonce.plan.load import load
+from tokenonce.config.load import load
+from tokenonce.job.job import read_job
+from tokenonce.job.stages import STAGES
 from tokenonce.plan.planner import Planner, Subject
+from tokenonce.plan.runs import run as runs
 from tokenonce.plan.views import show
-from tokenonce.stages import STAGES
-from tokenonce.store import Store
-from tokenonce.task import read_task
-from tokenonce.train.job import STOP_SIGNALS
+from tokenonce.stages.train.worker import STOP_SIGNALS
+from tokenonce.store import Store, stamps
+from tokenonce.store.files import write_json
+from tokenonce.store.ledger import Ledger
 
 NO_DROPOUT = {"attn_pdrop": 0.0, "embd_pdrop": 0.0, "resid_pdrop": 0.0}
 GPT2 = {"type": "gpt2", "config": {"n_layer": 1, "n_embd": 32, "n_head": 2}}
@@ -72,13 +71,13 @@ class Lab(Project):
                     task = self._freeze(plan, work, work.rule in force)
                     if work.rule == until:
                         return task
-                    self.run_task(work.rule, task)
+                    self.run_job(work.rule, task)
                     self.ran[work.rule] += 1
         return self.ran
 
-    def run_task(self, rule, path):
+    def run_job(self, rule, path):
         with self.inside():
-            task = read_task(path)
+            task = read_job(path)
             for item in task.items:
                 importlib.import_module(STAGES[rule].module).run(task, item)
 

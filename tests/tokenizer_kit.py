@@ -7,8 +7,8 @@ import numpy as np
 from project import paragraphs
 from tokenizers import Regex, Tokenizer, decoders, models, normalizers, pre_tokenizers, processors, trainers
 
-from tokenonce.tokenizer.adopt import adopt
-from tokenonce.tokenizer.encode import Encoder
+from tokenonce.data.tokenizers.adopt import adopt
+from tokenonce.data.tokenizers.encode import Encoder
 
 END = "<|endoftext|>"
 LLAMA_PATTERN = (

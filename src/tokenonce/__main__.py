@@ -3,11 +3,11 @@
 import sys
 from pathlib import Path
 
-from tokenonce.stages import STAGES
+from tokenonce.job.stages import STAGES
 
 if __name__ == "__main__":
     if len(sys.argv) == 3 and sys.argv[1] in STAGES:
-        from tokenonce.task import run_stage
+        from tokenonce.job.job import run_stage
 
         sys.exit(run_stage(sys.argv[1], Path(sys.argv[2])))
     from tokenonce.cli import main

@@ -4,9 +4,9 @@ import torch
 from inprocess import NO_DROPOUT, STILL_ROBERTA, TINY
 from torch.nn import functional
 
-from tokenonce.batches.rows import UNSCORED, Layout
-from tokenonce.errors import UserError
+from tokenonce.config.errors import UserError
 from tokenonce.model import loss
+from tokenonce.model.batches.rows import UNSCORED, Layout
 from tokenonce.model.build import build
 from tokenonce.model.probe import check_isolation
 from tokenonce.model.scorer import as_tensors, load_scorer

@@ -6,7 +6,7 @@ import pytest
 import torch
 from inprocess import Lab, small_run
 
-from tokenonce.errors import UserError
+from tokenonce.config.errors import UserError
 
 LAYERS = """
 from torch import nn
@@ -93,11 +93,11 @@ def test_torchscript_resumes_to_the_same_weights(lab):
     lab.make(a=small_run(mine("scripted")))
     expected = lab.weights("a")
     task = lab.make(until="train", force=["train"])
-    with mock.patch("tokenonce.train.job._listen", lambda: [signal.SIGUSR2]):
+    with mock.patch("tokenonce.stages.train.worker._listen", lambda: [signal.SIGUSR2]):
         for _ in range(2):
             with pytest.raises(SystemExit, match="75"):
-                lab.run_task("train", task)
-    lab.run_task("train", task)
+                lab.run_job("train", task)
+    lab.run_job("train", task)
     lab.make()
     assert lab.ran["show"] and len(lab.log("a")) == 6
     torch.testing.assert_close(lab.weights("a"), expected, atol=0, rtol=0)

@@ -4,13 +4,13 @@ from pathlib import Path
 
 import pytest
 
-from tokenonce.errors import UserError
-from tokenonce.ledger import Ledger
-from tokenonce.plan.local import counted_files, present_files
+from tokenonce.config.cluster import Cluster
+from tokenonce.config.config import Config
+from tokenonce.config.errors import UserError
+from tokenonce.config.source import Location
+from tokenonce.plan.data.local import counted_files, present_files
 from tokenonce.plan.planner import Planner, Subject
-from tokenonce.spec.cluster import Cluster
-from tokenonce.spec.config import Config
-from tokenonce.spec.source import Location
+from tokenonce.store.ledger import Ledger
 
 SUBJECT = Subject("source", "docs")
 

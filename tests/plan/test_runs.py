@@ -6,7 +6,7 @@ import transformers
 from inprocess import GPT2, TINY, Lab, small_run
 from project import END, small_tokenizer_json
 
-from tokenonce.plan.runs import describe
+from tokenonce.plan.runs.run import describe
 
 
 @pytest.fixture

@@ -1,11 +1,11 @@
 from pathlib import Path
 
-from tokenonce.files import read_json
-from tokenonce.ledger import Ledger
+from tokenonce.config.cluster import Cluster
+from tokenonce.config.config import Config
 from tokenonce.plan.planner import Planner
 from tokenonce.plan.usage import Usage
-from tokenonce.spec.cluster import Cluster
-from tokenonce.spec.config import Config
+from tokenonce.store.files import read_json
+from tokenonce.store.ledger import Ledger
 
 
 def test_two_commands_in_one_project_keep_each_others_needs(store, tmp_path, monkeypatch):

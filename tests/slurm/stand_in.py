@@ -8,9 +8,9 @@ import sys
 import time
 from pathlib import Path
 
-from tokenonce.errors import UserError
-from tokenonce.files import write_json
-from tokenonce.task import run_task
+from tokenonce.config.errors import UserError
+from tokenonce.job.job import run_job
+from tokenonce.store.files import write_json
 
 STAGE, TASK = sys.argv[-2:]
 RANK = int(os.environ["RANK"])
@@ -50,4 +50,4 @@ def train(task, plan, key, folder):
         time.sleep(0.1)
 
 
-sys.exit(run_task(Path(TASK), act))
+sys.exit(run_job(Path(TASK), act))

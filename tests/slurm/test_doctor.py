@@ -5,9 +5,9 @@ import pytest
 import torch
 
 from tokenonce.cli import doctor
-from tokenonce.errors import UserError
+from tokenonce.config.cluster import GpuQueue
+from tokenonce.config.errors import UserError
 from tokenonce.slurm.checks import check_build
-from tokenonce.spec.cluster import GpuQueue
 
 pytestmark = pytest.mark.xdist_group("slurm")
 

@@ -9,10 +9,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from project import CHECKOUT
 
-from tokenonce.errors import UserError
-from tokenonce.plan.load import load
+from tokenonce.config.cluster import GpuQueue, Queue
+from tokenonce.config.errors import UserError
+from tokenonce.config.load import load
 from tokenonce.slurm.request import job_script, python_script, resources, sbatch_options
-from tokenonce.spec.cluster import GpuQueue, Queue
 
 SITES = sorted(path.stem for path in (CHECKOUT / "config/clusters").glob("*.yaml") if path.stem != "default")
 BARE_PYTHON = f"{shlex.quote(sys.executable)} -S"  # with no site-packages, like a site's own

@@ -11,9 +11,9 @@ from pathlib import Path
 
 import pytest
 
-from tokenonce.claim import is_claimed
+from tokenonce.config.cluster import GpuQueue
 from tokenonce.slurm.request import resources
-from tokenonce.spec.cluster import GpuQueue
+from tokenonce.store.claim import is_claimed
 
 pytestmark = pytest.mark.xdist_group("slurm")
 
@@ -142,7 +142,7 @@ def test_a_waiting_job_keeps_its_claim_and_task_without_a_coordinator(slurm, pro
         assert "lives on" in first.stdout.read()
     for path in project.folder.glob("tasks/*"):
         path.unlink()
-    asking = f"from tokenonce.claim import *; print(is_claimed(Path('store/runs/{KEY}')))"
+    asking = f"from tokenonce.store.claim import *; print(is_claimed(Path('store/runs/{KEY}')))"
     assert project.run([sys.executable, "-c", asking]).output == "True\n"
     slurm.run("scontrol", "release", *slurm.queue(project))
     slurm.until(lambda: not slurm.queue(project))

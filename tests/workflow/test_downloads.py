@@ -9,7 +9,7 @@ import pytest
 from project import CHECKOUT, prose, reference_ids, small_tokenizer_json
 from web_server import Server, closed_port
 
-from tokenonce.pieces import zstd
+from tokenonce.data.pieces import zstd
 
 
 @pytest.fixture

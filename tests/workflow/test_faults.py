@@ -12,8 +12,8 @@ import time
 import pytest
 from project import Project, prose, reference_ids
 
+from tokenonce.cli.upkeep.verify import verify
 from tokenonce.store import Store
-from tokenonce.upkeep.verify import verify
 
 EXPECTED = reference_ids(prose(200))
 

@@ -6,7 +6,7 @@ import os
 import sys
 
 from tokenonce import __version__
-from tokenonce.errors import UserError
+from tokenonce.config.errors import UserError
 
 COMMANDS = {
     "init": "make a project folder that runs the demo",

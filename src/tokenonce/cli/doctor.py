@@ -10,15 +10,15 @@ from functools import partial
 from pathlib import Path
 
 from tokenonce.cli import options
-from tokenonce.errors import UserError, readable_size
-from tokenonce.keys import Json
-from tokenonce.plan.jobs import downloads_locally
+from tokenonce.config.base import Json
+from tokenonce.config.cluster import Cluster, GpuQueue
+from tokenonce.config.config import Config
+from tokenonce.config.errors import UserError, readable_size
+from tokenonce.config.units import parse_count
 from tokenonce.slurm import checks
 from tokenonce.slurm.request import resources
-from tokenonce.spec.cluster import Cluster, GpuQueue
-from tokenonce.spec.config import Config
-from tokenonce.spec.units import parse_count
 from tokenonce.store import Store
+from tokenonce.workflow.jobs import downloads_locally
 
 LEAST_BYTES = 10**9
 LEAST_INODES = 10_000

@@ -7,10 +7,10 @@ from collections import Counter
 from pathlib import Path
 
 from tokenonce.cli.options import add_config_options, load
-from tokenonce.errors import UserError, readable_size, suggest
-from tokenonce.keys import Json
+from tokenonce.cli.upkeep.garbage import Garbage, find_garbage, projects, sweep
+from tokenonce.config.base import Json
+from tokenonce.config.errors import UserError, readable_size, suggest
 from tokenonce.plan.survey import survey
-from tokenonce.upkeep.garbage import Garbage, find_garbage, projects, sweep
 
 DESCRIPTIONS = {
     "raw": "downloads",

@@ -7,8 +7,8 @@ import sys
 from pathlib import Path
 
 from tokenonce.cli.options import add_config_options, load
-from tokenonce.errors import UserError, suggest
-from tokenonce.files import read_json
+from tokenonce.config.errors import UserError, suggest
+from tokenonce.store.files import read_json
 
 _CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")  # a terminal would obey them
 
@@ -35,7 +35,7 @@ def run(arguments: argparse.Namespace) -> int:
             f"this model comes from the factory {read_json(folder / 'factory.json')['factory']}, and `generate` runs "
             f"only transformers models. In Python, call the factory and load {folder / 'model.safetensors'} into it."
         )
-    from tokenonce.evaluate.generate import respond
+    from tokenonce.model.generate import respond
 
     text = respond(folder, arguments.prompt, arguments.max_tokens, arguments.temperature, arguments.seed)
     print(_CONTROLS.sub("\ufffd", text) if sys.stdout.isatty() else text)

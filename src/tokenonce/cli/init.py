@@ -5,7 +5,7 @@ import shutil
 from pathlib import Path
 
 from tokenonce.checkout import CHECKOUT
-from tokenonce.errors import UserError, some
+from tokenonce.config.errors import UserError, some
 
 SNAKEFILE = """\
 from tokenonce.checkout import CHECKOUT

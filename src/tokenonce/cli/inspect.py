@@ -6,12 +6,12 @@ import re
 from pathlib import Path
 
 from tokenonce.cli import inspect_foreign
+from tokenonce.cli.examples import Inspected
 from tokenonce.cli.lengths import describe_lengths, format_lengths
 from tokenonce.cli.options import add_config_options, load
-from tokenonce.dataset import SPLITS
-from tokenonce.errors import UserError, suggest
-from tokenonce.examples import Inspected
-from tokenonce.keys import Json
+from tokenonce.config.base import Json
+from tokenonce.config.errors import UserError, suggest
+from tokenonce.data.dataset import SPLITS
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -7,16 +7,16 @@ from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from tokenonce.errors import UserError
-from tokenonce.export.trainers import TRAINERS, shortfall
-from tokenonce.files import read_json
-from tokenonce.keys import Json
-from tokenonce.spec.units import parse_count
+from tokenonce.config.base import Json
+from tokenonce.config.errors import UserError
+from tokenonce.config.units import parse_count
+from tokenonce.stages.export.trainers import TRAINERS, shortfall
+from tokenonce.store.files import read_json
 
 if TYPE_CHECKING:
     from tokenizers import Tokenizer
 
-    from tokenonce.export.foreign import TokenFile
+    from tokenonce.stages.export.foreign import TokenFile
 
 PREVIEW_TOKENS = 64
 _TYPES = ("uint8", "uint16", "uint32", "int32", "int64", "uint64")
@@ -41,8 +41,8 @@ def count(text: str) -> int:
 def run(arguments: argparse.Namespace) -> int:
     """The status is 1 if the files have a problem."""
     from tokenonce.cli.lengths import describe_lengths
-    from tokenonce.export.examine import document_lengths, examine
-    from tokenonce.export.foreign import find_files, format_of, open_file
+    from tokenonce.stages.export.examine import document_lengths, examine
+    from tokenonce.stages.export.foreign import find_files, format_of, open_file
 
     if arguments.batch_size and not arguments.sequence_length:
         raise UserError("--batch-size counts sequences, so it needs --sequence-length too.")
@@ -90,8 +90,8 @@ def _load_tokenizer(name: str | None) -> tuple["Tokenizer | None", int | None]:
     import shutil
     import tempfile
 
-    from tokenonce.tokenizer.folder import read_folder
-    from tokenonce.tokenizer.special import name_tokens
+    from tokenonce.data.tokenizers.folder import read_folder
+    from tokenonce.data.tokenizers.special import name_tokens
 
     path = Path(name).expanduser()
     if not path.exists():
@@ -136,7 +136,7 @@ def _document(
     files: list["TokenFile"], found: list[Json], asked: int | None, eos_id: int | None, tokenizer: "Tokenizer | None"
 ) -> Json:
     """The document asked for, counted over all files, or else the start of the first."""
-    from tokenonce.export.examine import read_document
+    from tokenonce.stages.export.examine import read_document
 
     number = asked or 0
     counts = [each["documents"] or int(each["tokens"] > 0) for each in found]

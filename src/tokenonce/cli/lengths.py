@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from tokenonce.keys import Json
+from tokenonce.config.base import Json
 
 PERCENTILES = (10, 50, 90, 99)
 BAR_WIDTH = 40

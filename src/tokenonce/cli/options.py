@@ -3,9 +3,9 @@
 import argparse
 from pathlib import Path
 
-from tokenonce.plan import load as loading
-from tokenonce.spec.cluster import Cluster
-from tokenonce.spec.config import Config
+from tokenonce.config import load as loading
+from tokenonce.config.cluster import Cluster
+from tokenonce.config.config import Config
 
 
 def add_config_options(parser: argparse.ArgumentParser) -> None:

@@ -4,17 +4,17 @@ import argparse
 import json
 
 from tokenonce.cli.options import add_config_options, load
-from tokenonce.dataset import SPLITS
-from tokenonce.errors import readable_size
-from tokenonce.files import FORMAT_VERSION, read_json
-from tokenonce.keys import Json
-from tokenonce.plan.datasets import dataset
+from tokenonce.config.base import Json
+from tokenonce.config.errors import readable_size
+from tokenonce.data.dataset import SPLITS
+from tokenonce.job.stages import STAGES
+from tokenonce.plan.data.datasets import dataset
+from tokenonce.plan.data.sources import corpus
+from tokenonce.plan.data.tokenizers import tokenizer
 from tokenonce.plan.planner import Planner, Subject
 from tokenonce.plan.reasons import reasons
-from tokenonce.plan.sources import corpus
 from tokenonce.plan.survey import survey
-from tokenonce.plan.tokenizers import tokenizer
-from tokenonce.stages import STAGES
+from tokenonce.store.files import FORMAT_VERSION, read_json
 
 SECTIONS = ("sources", "tokenizers", "tasks", "datasets", "runs")
 

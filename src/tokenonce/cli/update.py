@@ -3,13 +3,13 @@
 import argparse
 
 from tokenonce.cli.options import add_config_options, load
-from tokenonce.download.names import revision_key, url_key
-from tokenonce.errors import UserError, suggest
-from tokenonce.ledger import Ledger
+from tokenonce.config.errors import UserError, suggest
+from tokenonce.config.source import Location
+from tokenonce.plan.data.sources import corpus
 from tokenonce.plan.planner import Planner
-from tokenonce.plan.sources import corpus
-from tokenonce.spec.source import Location
+from tokenonce.stages.download.names import revision_key, url_key
 from tokenonce.store import Store
+from tokenonce.store.ledger import Ledger
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

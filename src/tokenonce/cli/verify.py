@@ -4,15 +4,15 @@ import argparse
 from contextlib import suppress
 
 from tokenonce.cli.options import add_config_options, load
-from tokenonce.errors import UserError, readable_size
-from tokenonce.plan.datasets import dataset
+from tokenonce.cli.upkeep.verify import set_aside, verify
+from tokenonce.config.errors import UserError, readable_size
+from tokenonce.plan.data.datasets import dataset
+from tokenonce.plan.data.shards import shard_key
+from tokenonce.plan.data.sources import corpus
+from tokenonce.plan.data.tokenizers import tokenizer
 from tokenonce.plan.planner import Planner
-from tokenonce.plan.shards import shard_key
-from tokenonce.plan.sources import corpus
 from tokenonce.plan.survey import survey
-from tokenonce.plan.tokenizers import tokenizer
 from tokenonce.store import Store
-from tokenonce.upkeep.verify import set_aside, verify
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -10,8 +10,8 @@ import transformers
 from torch import nn
 from transformers.models.auto import modeling_auto
 
-from tokenonce.errors import UserError, some, suggest
-from tokenonce.keys import Json
+from tokenonce.config.base import Json
+from tokenonce.config.errors import UserError, some, suggest
 from tokenonce.model.factory import call_factory
 from tokenonce.store import Store
 

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 
 import torch
 
-from tokenonce.errors import UserError
+from tokenonce.config.errors import UserError
 
 
 def choose_device() -> torch.device:

@@ -14,10 +14,10 @@ from typing import Any
 
 from torch import nn
 
-from tokenonce.errors import UserError
-from tokenonce.keys import Json
+from tokenonce.config.base import Json
+from tokenonce.config.errors import UserError
 from tokenonce.store import Store
-from tokenonce.usercode import lay_out
+from tokenonce.store.usercode import lay_out
 
 _folders: dict[str, tempfile.TemporaryDirectory[str]] = {}  # kept until exit: TorchScript and tracebacks read source
 

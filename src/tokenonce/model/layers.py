@@ -7,7 +7,7 @@ from torch import nn
 from torch.utils.checkpoint import checkpoint
 from transformers import PreTrainedModel
 
-from tokenonce.errors import UserError
+from tokenonce.config.errors import UserError
 from tokenonce.model.scorer import Scorer
 
 

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from tokenonce.errors import UserError
+from tokenonce.config.errors import UserError
 from tokenonce.model.scorer import Scorer
 
 

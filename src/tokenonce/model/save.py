@@ -5,7 +5,7 @@ from typing import Any
 import safetensors.torch
 from torch import Tensor
 
-from tokenonce.keys import Json
+from tokenonce.config.base import Json
 from tokenonce.model.scorer import Scorer
 from tokenonce.store import Store
 

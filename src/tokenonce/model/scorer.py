@@ -10,10 +10,10 @@ from torch.nn import functional
 from transformers import PreTrainedModel
 from transformers.activations import NewGELUActivation
 
-from tokenonce.batches.rows import Batch
-from tokenonce.errors import UserError
-from tokenonce.keys import Json
+from tokenonce.config.base import Json
+from tokenonce.config.errors import UserError
 from tokenonce.model import loss
+from tokenonce.model.batches.rows import Batch
 from tokenonce.model.build import build, context_length, position_offset
 from tokenonce.store import Store
 

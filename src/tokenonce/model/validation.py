@@ -6,9 +6,9 @@ from collections.abc import Callable
 import torch
 from torch import Tensor
 
-from tokenonce.batches.held_out import validation_rows
-from tokenonce.batches.rows import Batch, Layout
-from tokenonce.dataset import Dataset
+from tokenonce.data.dataset import Dataset
+from tokenonce.model.batches.held_out import validation_rows
+from tokenonce.model.batches.rows import Batch, Layout
 
 
 @torch.no_grad()

@@ -4,17 +4,17 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 
-from tokenonce.keys import Json
-from tokenonce.plan import runs
-from tokenonce.plan.datasets import dataset, manifest_view
-from tokenonce.plan.exports import exports
+from tokenonce.config.base import Json
+from tokenonce.config.config import Config
+from tokenonce.plan.data.datasets import dataset, manifest_view
+from tokenonce.plan.data.exports import exports
+from tokenonce.plan.data.sources import corpus
+from tokenonce.plan.data.tasks import task_items
+from tokenonce.plan.data.tokenizers import tokenizer
 from tokenonce.plan.planner import Planner, Subject
 from tokenonce.plan.report import report_view, summary_view
-from tokenonce.plan.run_facts import follow_to_card
-from tokenonce.plan.sources import corpus
-from tokenonce.plan.tasks import task_items
-from tokenonce.plan.tokenizers import tokenizer
-from tokenonce.spec.config import Config
+from tokenonce.plan.runs import run as runs
+from tokenonce.plan.runs.facts import follow_to_card
 
 PREPARE = "prepare"  # the goal with no file of its own: all that needs no GPU
 

@@ -6,11 +6,11 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Concatenate, ParamSpec, TypeVar
 
-from tokenonce.keys import Json
-from tokenonce.ledger import Ledger
-from tokenonce.spec.cluster import Cluster
-from tokenonce.spec.config import Config
+from tokenonce.config.base import Json
+from tokenonce.config.cluster import Cluster
+from tokenonce.config.config import Config
 from tokenonce.store import Store
+from tokenonce.store.ledger import Ledger
 
 P = ParamSpec("P")
 R = TypeVar("R")

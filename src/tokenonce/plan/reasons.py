@@ -2,11 +2,12 @@
 
 from typing import Any
 
-from tokenonce.keys import Json, make_key
-from tokenonce.plan import runs
+from tokenonce.config.base import Json
+from tokenonce.plan.data.sources import corpus
+from tokenonce.plan.data.tokenizers import tokenizer
 from tokenonce.plan.planner import Planner, Subject, once
-from tokenonce.plan.sources import corpus
-from tokenonce.plan.tokenizers import tokenizer
+from tokenonce.plan.runs import run as runs
+from tokenonce.store.keys import make_key
 
 CONTENT = "(content)"  # in a description: a key, which people are never shown
 # Settings that say where things are, or that may hold a secret. What they lead to shows as content.

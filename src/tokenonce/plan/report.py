@@ -9,17 +9,17 @@ from collections import defaultdict
 from typing import Any
 
 from tokenonce import __version__
-from tokenonce.download.names import public_url
-from tokenonce.keys import Json, make_key
-from tokenonce.plan import runs
-from tokenonce.plan.datasets import dataset
+from tokenonce.config.base import Json, Section, default_of
+from tokenonce.plan.data.datasets import dataset
+from tokenonce.plan.data.exclusions import contamination_by_task
+from tokenonce.plan.data.sources import corpus
+from tokenonce.plan.data.tasks import task_items
+from tokenonce.plan.data.tokenizers import tokenizer
 from tokenonce.plan.planner import Planner
-from tokenonce.plan.run_facts import run_facts
-from tokenonce.plan.selection import contamination_by_task
-from tokenonce.plan.sources import corpus
-from tokenonce.plan.tasks import task_items
-from tokenonce.plan.tokenizers import tokenizer
-from tokenonce.spec.base import Section, default_of
+from tokenonce.plan.runs import run as runs
+from tokenonce.plan.runs.facts import run_facts
+from tokenonce.stages.download.names import public_url
+from tokenonce.store.keys import make_key
 
 LISTED_FILES = 20  # of each source
 _COMMIT_DIGITS = 40

@@ -1,11 +1,11 @@
 """Planning without Snakemake and without writing anything, for the commands that only look."""
 
-from tokenonce.ledger import Ledger
+from tokenonce.config.cluster import Cluster
+from tokenonce.config.config import Config
 from tokenonce.plan.goals import goals
 from tokenonce.plan.planner import Planner
-from tokenonce.spec.cluster import Cluster
-from tokenonce.spec.config import Config
 from tokenonce.store import Store
+from tokenonce.store.ledger import Ledger
 
 
 def survey(config: Config, cluster: Cluster) -> Planner:

@@ -7,11 +7,12 @@ import time
 from collections.abc import Sequence
 from pathlib import Path
 
-from tokenonce.errors import UserError
-from tokenonce.files import read_json, write_json
-from tokenonce.keys import Json, make_key
+from tokenonce.config.base import Json
+from tokenonce.config.errors import UserError
 from tokenonce.plan.planner import Planner
 from tokenonce.store import Store
+from tokenonce.store.files import read_json, write_json
+from tokenonce.store.keys import make_key
 
 
 class Usage:

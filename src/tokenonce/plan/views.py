@@ -2,9 +2,10 @@
 
 from pathlib import Path
 
-from tokenonce.files import view_stamp
-from tokenonce.keys import Json, make_key
+from tokenonce.config.base import Json
 from tokenonce.plan.planner import Planner, Subject
+from tokenonce.store.files import view_stamp
+from tokenonce.store.keys import make_key
 
 
 def view_item(path: Path, view: Json) -> Json:

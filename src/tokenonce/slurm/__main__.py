@@ -5,12 +5,12 @@ import signal
 import sys
 from pathlib import Path
 
+from tokenonce.job.job import run_job
 from tokenonce.slurm.supervisor import supervise
-from tokenonce.task import run_task
 
 if __name__ == "__main__":
     stage, path, resources = sys.argv[1:]
     try:
-        sys.exit(run_task(Path(path), lambda task: supervise(stage, task, json.loads(resources))))
+        sys.exit(run_job(Path(path), lambda task: supervise(stage, task, json.loads(resources))))
     except KeyboardInterrupt:
         sys.exit(128 + signal.SIGINT)

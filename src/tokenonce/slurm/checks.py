@@ -5,14 +5,14 @@ import re
 import subprocess
 import uuid
 
-from tokenonce.errors import UserError
-from tokenonce.keys import Json
+from tokenonce.config.base import Json
+from tokenonce.config.cluster import GpuQueue
+from tokenonce.config.errors import UserError
+from tokenonce.config.units import parse_minutes
 from tokenonce.slurm import jobs
 from tokenonce.slurm.follow import failure, follow
 from tokenonce.slurm.request import python_script, resources, sbatch_options
 from tokenonce.slurm.submit import submit
-from tokenonce.spec.cluster import GpuQueue
-from tokenonce.spec.units import parse_minutes
 
 _PROBE = ["-m", "tokenonce.slurm.probe"]
 _OLDEST = {"Python": (3, 11), "torch": (2, 11), "transformers": (5, 0)}

@@ -7,9 +7,9 @@ from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
-from tokenonce.errors import UserError
+from tokenonce.config.errors import UserError
 from tokenonce.slurm import jobs
-from tokenonce.slurm.jobs import Job
+from tokenonce.slurm.jobs import SlurmJob
 from tokenonce.slurm.submit import PAUSED, exit_statuses
 
 RELAY_SECONDS = 0.5
@@ -21,7 +21,7 @@ _TOO_LONG = ("PartitionTimeLimit", "QOSMaxWallDurationPerJobLimit", "AssocMaxWal
 _PASSING = ("None", "BeginTime", "Prolog")
 
 
-def follow(job: Job, say: Callable[[str], None], done: Callable[[], bool] = lambda: False) -> Job:
+def follow(job: SlurmJob, say: Callable[[str], None], done: Callable[[], bool] = lambda: False) -> SlurmJob:
     """Show rank 0's log from here on, and give the job once it has ended. It is cancelled if it outlasts `done`."""
     shown = job.log().stat().st_size if job.log().exists() and job.state != "PENDING" else 0
     began = next_poll = last_busy = time.monotonic()
@@ -43,7 +43,7 @@ def follow(job: Job, say: Callable[[str], None], done: Callable[[], bool] = lamb
         time.sleep(RELAY_SECONDS)
 
 
-def failure(job: Job, subject: str = "") -> UserError:
+def failure(job: SlurmJob, subject: str = "") -> UserError:
     """Why a job failed: in its own words if it left any, else in Slurm's and with the end of the failed rank's log."""
     if causes := dict.fromkeys(_own_errors(job)):
         return UserError("\n".join(cause.removeprefix(f"tokenonce: {subject}: ") for cause in causes))
@@ -69,7 +69,7 @@ def _describe(status: int) -> str:
     return f"exited with status {status}"
 
 
-def _report_change(before: Job, job: Job, say: Callable[[str], None]) -> None:
+def _report_change(before: SlurmJob, job: SlurmJob, say: Callable[[str], None]) -> None:
     if job.state != "PENDING":
         return
     if job.reason in _TOO_LONG and "," not in job.partition:
@@ -84,7 +84,7 @@ def _report_change(before: Job, job: Job, say: Callable[[str], None]) -> None:
         say(f"Slurm job {job.id} is waiting ({job.reason})")
 
 
-def _relay(job: Job, shown: int) -> int:
+def _relay(job: SlurmJob, shown: int) -> int:
     try:
         with job.log().open("rb") as file:
             file.seek(shown)
@@ -100,7 +100,7 @@ def _relay(job: Job, shown: int) -> int:
     return shown + len(new)
 
 
-def _own_errors(job: Job) -> list[str]:
+def _own_errors(job: SlurmJob) -> list[str]:
     return [line for path in job.folder.glob("*.error") for line in _lines(path)]
 
 

@@ -8,7 +8,7 @@ import time
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from tokenonce.errors import UserError
+from tokenonce.config.errors import UserError
 
 LOGS = Path(".tokenonce/slurm")
 RETRY_SECONDS = 10.0
@@ -19,7 +19,7 @@ _ENDED |= {"TIMEOUT", UNKNOWN}
 
 
 @dataclass(frozen=True)
-class Job:
+class SlurmJob:
     id: str
     name: str
     project: Path  # where it was submitted from
@@ -46,13 +46,13 @@ def require_slurm() -> None:
         )
 
 
-def find_live(suffix: str) -> Job | None:
+def find_live(suffix: str) -> SlurmJob | None:
     """This user's oldest job in the queue whose name ends so."""
     live = [job for job in _listed() if job.name.endswith(suffix) and not job.ended]
     return min(live, key=lambda job: int(job.id), default=None)
 
 
-def refresh(job: Job) -> Job:
+def refresh(job: SlurmJob) -> SlurmJob:
     if listed := [each for each in _listed(f"--name={job.name}") if each.id == job.id]:
         return listed[0]
     # The controller forgets a job some minutes after its end. Not every cluster keeps accounts.
@@ -66,7 +66,7 @@ def cancel(name: str) -> bool:
     return subprocess.run(["scancel", f"--user={os.getuid()}", f"--name={name}"]).returncode == 0
 
 
-def _listed(*filters: str) -> list[Job]:
+def _listed(*filters: str) -> list[SlurmJob]:
     command = [
         "squeue",
         "--all",
@@ -84,4 +84,4 @@ def _listed(*filters: str) -> list[Job]:
             told = True
         time.sleep(RETRY_SECONDS)
     rows = (line.split("\t") for line in os.fsdecode(done.stdout).splitlines())
-    return [Job(row[0], row[1], Path(row[2]), *row[3:]) for row in rows if len(row) == 6]
+    return [SlurmJob(row[0], row[1], Path(row[2]), *row[3:]) for row in rows if len(row) == 6]

@@ -5,9 +5,9 @@ import shlex
 import sys
 from pathlib import Path
 
-from tokenonce.keys import Json
-from tokenonce.spec.cluster import GpuQueue, Queue
-from tokenonce.spec.training import Resources
+from tokenonce.config.base import Json
+from tokenonce.config.cluster import GpuQueue, Queue
+from tokenonce.config.training import Resources
 
 _OPTIONS = {
     "slurm_partition": "partition",

@@ -11,12 +11,12 @@ from collections.abc import Sequence
 from contextlib import redirect_stderr
 from pathlib import Path
 
-from tokenonce.errors import UserError
-from tokenonce.files import write_text
-from tokenonce.keys import Json
-from tokenonce.slurm.jobs import LOGS, Job
+from tokenonce.config.base import Json
+from tokenonce.config.cluster import GpuQueue
+from tokenonce.config.errors import UserError
+from tokenonce.slurm.jobs import LOGS, SlurmJob
 from tokenonce.slurm.request import python_script, sbatch_options
-from tokenonce.spec.cluster import GpuQueue
+from tokenonce.store.files import write_text
 
 PAUSED = 75  # a rank's exit status after it checkpointed on a signal
 
@@ -44,7 +44,7 @@ _OVERRIDES = {"time": "SBATCH_TIMELIMIT", "mem": "SBATCH_MEM_PER_NODE"}
 _THREAD_LIMITS = [f"{library}_NUM_THREADS" for library in ("OMP", "GOTO", "OPENBLAS", "MKL", "NUMEXPR")]
 
 
-def submit(name: str, queue: GpuQueue, request: Json, arguments: list[str], first: Sequence[str] = ()) -> Job:
+def submit(name: str, queue: GpuQueue, request: Json, arguments: list[str], first: Sequence[str] = ()) -> SlurmJob:
     """Queue `python ARGUMENTS` on every rank. The batch script runs the lines `first` before it."""
     import submitit
 
@@ -84,7 +84,7 @@ def submit(name: str, queue: GpuQueue, request: Json, arguments: list[str], firs
             "`resources`; `tokenonce doctor` tries them."
         ) from None
     submitted.paths.submitted_pickle.unlink()
-    return Job(submitted.job_id, name, Path.cwd())
+    return SlurmJob(submitted.job_id, name, Path.cwd())
 
 
 def warning_seconds(minutes: int) -> int:
@@ -92,7 +92,7 @@ def warning_seconds(minutes: int) -> int:
     return min(max(minutes * 3, 10), 600)
 
 
-def exit_statuses(job: Job) -> dict[int, int]:
+def exit_statuses(job: SlurmJob) -> dict[int, int]:
     """By rank, the first to end first. A rank that Slurm killed has none."""
     paths = sorted(job.folder.glob(f"{job.id}_*.status"), key=lambda path: path.stat().st_mtime_ns)
     return {int(path.stem.partition("_")[2]): int(text) for path in paths if (text := path.read_text().strip())}

@@ -11,16 +11,17 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 
-from tokenonce import claim
-from tokenonce.errors import UserError
-from tokenonce.files import read_json, write_json
-from tokenonce.keys import Json, make_key
+from tokenonce.config.base import Json
+from tokenonce.config.cluster import GpuQueue
+from tokenonce.config.errors import UserError
+from tokenonce.job.job import Job
 from tokenonce.slurm import jobs
 from tokenonce.slurm.follow import failure, follow
-from tokenonce.slurm.jobs import LOGS, Job
+from tokenonce.slurm.jobs import LOGS, SlurmJob
 from tokenonce.slurm.submit import PAUSED, exit_statuses, submit
-from tokenonce.spec.cluster import GpuQueue
-from tokenonce.task import Task
+from tokenonce.store import claim
+from tokenonce.store.files import read_json, write_json
+from tokenonce.store.keys import make_key
 
 FILE_LATENCY_SECONDS = 60  # how long a network file system may hide what another host wrote
 
@@ -32,7 +33,7 @@ _WHY = {"PREEMPTED": "was preempted", "NODE_FAIL": "lost a node", "BOOT_FAIL": "
 @dataclass
 class Work:
     stage: str
-    task: Task
+    task: Job
     request: Json
 
     def __post_init__(self) -> None:
@@ -60,7 +61,7 @@ class Work:
         return 0
 
 
-def supervise(stage: str, task: Task, request: Json) -> None:
+def supervise(stage: str, task: Job, request: Json) -> None:
     if stage == "evaluate":
         request = request | {"nodes": 1, "gpus_per_node": min(1, int(request.get("gpus_per_node", 1)))}
     work, stalls = Work(stage, task, request), 0
@@ -83,7 +84,7 @@ def supervise(stage: str, task: Task, request: Json) -> None:
 
 
 @contextmanager
-def _turn(work: Work) -> Iterator[Job | None]:
+def _turn(work: Work) -> Iterator[SlurmJob | None]:
     """Wait until no one else is making this run. Give the job of ours that is making it, if there is one."""
     live, folder = jobs.find_live(work.suffix), work.run_folder
     # Our live job may still have a supervisor, if only Snakemake was killed. Two can watch.
@@ -97,7 +98,7 @@ def _turn(work: Work) -> Iterator[Job | None]:
         claim.release_job(folder)  # not after an exception, when the job may live on
 
 
-def _run_one_job(work: Work, live: Job | None) -> Job | None:
+def _run_one_job(work: Work, live: SlurmJob | None) -> SlurmJob | None:
     if not live and not work.left():
         return None
     with _answering_signals(work.task, live.name if live else work.name):
@@ -106,7 +107,7 @@ def _run_one_job(work: Work, live: Job | None) -> Job | None:
         return follow(job, work.task.say, done=lambda: not work.left())
 
 
-def _submit(work: Work) -> Job:
+def _submit(work: Work) -> SlurmJob:
     folder, document = (LOGS / work.name).absolute(), read_json(work.task.path)
     for old in folder.glob("task-*"):
         old.unlink()
@@ -119,7 +120,7 @@ def _submit(work: Work) -> Job:
     return submit(work.name, queue, request, ["-m", "tokenonce", work.stage, str(copy)], heartbeat)
 
 
-def _finished(work: Work, job: Job) -> bool:
+def _finished(work: Work, job: SlurmJob) -> bool:
     """Whether all the work is done, now that `job` has ended. It raises if another job would not help."""
     if job.state == "COMPLETED":
         _wait_for_results(work, job)
@@ -134,7 +135,7 @@ def _finished(work: Work, job: Job) -> bool:
     return False
 
 
-def _wait_for_results(work: Work, job: Job) -> None:
+def _wait_for_results(work: Work, job: SlurmJob) -> None:
     """Unless the job only paused. An adopted evaluation may have been asked for other scores than ours."""
     asked = [item["key"] for path in job.folder.glob("task-*.json") for item in read_json(path)["items"]]
     deadline = time.monotonic() + FILE_LATENCY_SECONDS
@@ -148,7 +149,7 @@ def _wait_for_results(work: Work, job: Job) -> None:
 
 
 @contextmanager
-def _answering_signals(task: Task, name: str) -> Iterator[None]:
+def _answering_signals(task: Job, name: str) -> Iterator[None]:
     """Ctrl-C cancels the job. Being killed or hung up on, as happens on login nodes, does not."""
 
     def leave(number: int, _frame: object) -> None:

@@ -1,0 +1,102 @@
+"""Single documents of a dataset, kept or dropped, traced back to their file and line."""
+
+from collections import Counter
+from collections.abc import Iterator
+from functools import cached_property
+from itertools import chain, islice
+from pathlib import Path
+
+import numpy as np
+
+from tokenonce.config.base import Json
+from tokenonce.config.errors import UserError
+from tokenonce.data.dataset import Fate, open_manifest
+from tokenonce.data.lines import origin
+from tokenonce.data.pieces import read_piece
+from tokenonce.data.tokenizers.encode import Encoder
+from tokenonce.store.files import read_json
+
+EXAMPLES = 3  # for each source and reason
+EXCERPT = 300  # characters
+
+
+class Inspected:
+    def __init__(self, manifest: Path) -> None:
+        self.dataset, self.manifest = open_manifest(manifest), read_json(manifest)
+        self.store = self.dataset.store
+
+    def document(self, number: int, split: str | None = None) -> Json:
+        """The document that `Dataset.documents(split)` gives at that place."""
+        before = 0
+        for shard in self.manifest["shards"]:
+            rows, starts, ends = self.dataset.bounds(shard["number"], split)
+            if 0 <= (at := number - before) < len(rows):
+                ids = self.dataset.tokens(shard["number"])[starts[at] : ends[at]].tolist()
+                fate = Fate(self.dataset.fates(shard["number"])[rows[at]])
+                its_split = split or ("train and validation" if fate == Fate.DIVIDED else fate.name.lower())
+                place = self._place_of_row(shard, rows[at])
+                return {"document": number, "split": its_split, **place, "text": self._encoder.decode(ids), "ids": ids}
+            before += len(rows)
+        raise UserError(f"there is no document {number:,}: there are {before:,}, counted from 0.")
+
+    def dropped(self) -> Iterator[Json]:
+        """A few examples for each source and reason."""
+        shown: Counter[tuple[str, str]] = Counter()
+
+        def wanted(source: str, reason: str, examples: list) -> list:
+            taken = examples[: max(EXAMPLES - shown[source, reason], 0)]
+            shown[source, reason] += len(taken)
+            return taken
+
+        for source in self.manifest["sources"]:
+            name = source["name"]
+            for example in source["examples"]:
+                cut = self._record("cut", example["cut"])
+                if example["clean"] is None:
+                    for reason, places in cut["examples"].items():
+                        for where in wanted(name, reason, places):
+                            yield {
+                                "source": name,
+                                "reason": reason,
+                                "file": example["file"],
+                                "where": where,
+                                "text": "",
+                            }
+                    continue
+                for reason, positions in self._record("clean", example["clean"])["examples"].items():
+                    for position in wanted(name, reason, positions):
+                        text = self._raw_text(cut, example["piece"], position)
+                        yield {"source": name, "reason": reason, **self._place(example, position), "text": text}
+        for shard in self.manifest["shards"]:
+            number = shard["number"]
+            for fate in (Fate.DUPLICATE, Fate.CONTAMINATED):
+                rows = np.flatnonzero(self.dataset.fates(number) == fate)[:EXAMPLES].tolist()
+                for row in wanted(shard["source"], fate.name.lower(), rows):
+                    ends = self.dataset.index(number)["end"]
+                    ids = self.dataset.tokens(number)[int(ends[row - 1]) if row else 0 : int(ends[row])][:EXCERPT]
+                    text = self._encoder.decode(ids.tolist())[:EXCERPT]
+                    yield {"reason": fate.name.lower(), **self._place_of_row(shard, row), "text": text}
+
+    @cached_property
+    def _encoder(self) -> Encoder:
+        return Encoder(self.store, self._record("tokenizer", self.manifest["tokenizer"]["key"]))
+
+    def _record(self, kind: str, key: str) -> Json:
+        if record := self.store.record(kind, key):
+            return record
+        raise UserError(f"the store {self.store.root} lacks a {kind} record of this dataset. Run `snakemake prepare`.")
+
+    def _place_of_row(self, shard: Json, row: int) -> Json:
+        position = int(self.dataset.index(shard["number"])["position"][row])
+        return {"source": shard["source"], **self._place(shard["origin"], position)}
+
+    def _place(self, piece: Json, position: int) -> Json:
+        member, line = origin(self.store, self._record("cut", piece["cut"]), piece["piece"], position)
+        return {"file": piece["file"], "line": line, "where": f"{member} line {line}".lstrip()}
+
+    def _raw_text(self, cut: Json, piece: int, position: int) -> str:
+        file = cut["files"][str(piece)]
+        if not self.store.holds(file):  # `keep` has discarded it
+            return ""
+        documents = chain.from_iterable(read_piece(self.store, {"file": file}))
+        return next(islice(documents, position, None)).decode()[:EXCERPT]

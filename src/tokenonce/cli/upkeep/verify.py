@@ -1,0 +1,71 @@
+"""Checking every object against its recorded sha256."""
+
+import os
+import uuid
+from collections.abc import Iterable
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from tokenonce.cli.upkeep.walk import records
+from tokenonce.config.base import Json
+from tokenonce.store import Store
+from tokenonce.store.keys import file_sha256
+
+# `keep` removes these kinds' files on purpose, and they are made again whenever they are needed.
+DISPOSABLE = ("raw", "cut", "clean")
+THREADS = min(os.cpu_count() or 1, 8)
+
+
+@dataclass
+class Damage:
+    path: Path
+    problem: str
+    records: list[tuple[str, str]] = field(default_factory=list)  # kinds and keys of those that list it
+
+
+@dataclass
+class Verdict:
+    files: int
+    size: int
+    damaged: list[Damage]
+
+
+def verify(store: Store) -> Verdict:
+    damaged: list[Damage] = []
+    files: dict[str, tuple[Json, list[tuple[str, str]]]] = {}
+    for kind, key, record in records(store):
+        if record is None:
+            damaged.append(Damage(Path(store.record_path(kind, key)), "is not a readable record", [(kind, key)]))
+            continue
+        for file in record["files"].values():
+            if kind not in DISPOSABLE or store.path(file).exists():
+                files.setdefault(file["path"], (file, []))[1].append((kind, key))
+    with ThreadPoolExecutor(THREADS) as pool:  # hashlib releases the interpreter's lock
+        problems = pool.map(lambda listed: _problem(store, listed[0]), files.values())
+        for (file, owners), problem in zip(files.values(), problems, strict=True):
+            if problem:
+                damaged.append(Damage(store.path(file), problem, owners))
+    return Verdict(len(files), sum(file["size"] for file, _ in files.values()), damaged)
+
+
+def set_aside(store: Store, damaged: Iterable[Damage]) -> None:
+    """Move damaged files to `damaged/`. Their records stay, so that a repair can be compared with them."""
+    for damage in damaged:
+        if damage.path.exists():
+            (store.root / "damaged").mkdir(exist_ok=True)
+            damage.path.rename(store.root / "damaged" / f"{uuid.uuid4().hex}-{damage.path.name}")
+
+
+def _problem(store: Store, file: Json) -> str | None:
+    try:
+        size = store.path(file).stat().st_size
+        if size != file["size"]:
+            return f"has {size:,} of its {file['size']:,} bytes"
+        return None if file_sha256(store.path(file)) == file["sha256"] else "does not match its sha256"
+    except FileNotFoundError:
+        return "is missing"
+    except PermissionError:
+        raise  # no sign of damage, and no reason to set it aside
+    except OSError as error:
+        return f"cannot be read ({error.strerror})"

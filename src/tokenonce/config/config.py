@@ -1,0 +1,59 @@
+"""The config file as a whole, and the names by which its sections refer to each other."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from tokenonce.config.base import Invalid, Section, setting
+from tokenonce.config.dataset import Dataset
+from tokenonce.config.errors import suggest
+from tokenonce.config.lineage import check_lineage
+from tokenonce.config.run import Run
+from tokenonce.config.source import Source
+from tokenonce.config.sweep import expand_sweeps
+from tokenonce.config.task import Task, check_tasks
+from tokenonce.config.tokenizer import Tokenizer
+from tokenonce.config.units import FilePath, Named, Size
+
+
+@dataclass(frozen=True, kw_only=True)
+class Config(Section):
+    """The config file. Every section is optional."""
+
+    store: FilePath = setting("Where all work is kept. Projects and people may share it.", "store")
+    results: FilePath = setting("Where results appear.", "results")
+    cluster: FilePath = setting("The name of a file in `config/clusters/`, or the path of such a file.", "default")
+    shard_size: Size = setting("The mean size of a piece of raw text.", 256 * 10**6)
+    sources: Named[Source] = setting("Corpora, by name.", {})
+    tokenizers: Named[Tokenizer] = setting("Tokenizers, by name.", {})
+    datasets: Named[Dataset] = setting("Datasets, by name.", {})
+    tasks: Named[Task] = setting("What to score models on, by name.", {})
+    runs: Named[Run] = setting("Runs, by name.", {})
+
+    @classmethod
+    def expand(cls, value: Any) -> Any:
+        return expand_sweeps(value)
+
+    def __post_init__(self) -> None:
+        if self.shard_size < 100:
+            raise Invalid("needs a unit, as in 256MB", "shard_size")
+        for name, tokenizer in self.tokenizers.items():
+            if tokenizer.train:
+                _refer(tokenizer.train.sources, self.sources, "source", "tokenizers", name, "train", "sources")
+        for name, dataset in self.datasets.items():
+            _refer(dataset.sources, self.sources, "source", "datasets", name, "sources")
+            _refer(dataset.validation.sources, self.sources, "source", "datasets", name, "validation", "sources")
+            _refer([dataset.tokenizer], self.tokenizers, "tokenizer", "datasets", name, "tokenizer")
+            if dataset.decontaminate:
+                _refer(dataset.decontaminate.tasks, self.tasks, "task", "datasets", name, "decontaminate")
+        for name, run in self.runs.items():
+            _refer([run.dataset], self.datasets, "dataset", "runs", name, "dataset")
+            _refer(run.evaluate, self.tasks, "task", "runs", name, "evaluate")
+        check_lineage(self.runs)
+        check_tasks(self.tasks, self.runs)
+
+
+def _refer(names: Iterable[str | None], known: Mapping[str, object], kind: str, *at: str) -> None:
+    for name in names:
+        if name is not None and name not in known:
+            raise Invalid(f"there is no {kind} '{name}'; {suggest(name, known)}", *at)

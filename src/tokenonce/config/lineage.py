@@ -1,0 +1,51 @@
+"""Runs that start from other runs: the references between them, and what a run takes over from its parents."""
+
+import graphlib
+from collections.abc import Mapping
+
+from tokenonce.config.base import Invalid
+from tokenonce.config.errors import some, suggest
+from tokenonce.config.run import Run
+from tokenonce.config.training import Training
+
+Runs = Mapping[str, Run]
+
+
+def check_lineage(runs: Runs) -> None:
+    for name, run in runs.items():
+        for parent in run.model.parents:
+            if parent not in runs:
+                swept = [other for other in runs if other.startswith(f"{parent}-") and "=" in other]
+                cure = f"its sweep makes {some(swept)}" if swept else suggest(parent, runs)
+                where = ("runs", name, "model", "run" if run.model.run else "average")
+                raise Invalid(f"there is no run '{parent}'; {cure}", *where)
+    try:
+        graphlib.TopologicalSorter({name: run.model.parents for name, run in runs.items()}).prepare()
+    except graphlib.CycleError as error:
+        cycle = error.args[1]
+        message = f"these runs start from each other in a cycle: {' -> '.join(cycle)}. Give one another model"
+        raise Invalid(message, "runs", cycle[0], "model") from None
+    for name, run in runs.items():
+        if (run.train or run.model.type or run.model.factory) and not dataset_of(runs, name):
+            raise Invalid("needs a `dataset`, for its tokens and its tokenizer", "runs", name)
+        if run.train and run.train.keyed("mask_probability") and objective_of(runs, name) != "masked":
+            raise Invalid("only counts with `objective: masked`", "runs", name, "train", "mask_probability")
+
+
+def dataset_of(runs: Runs, name: str) -> str | None:
+    """A run's own dataset, else the one that its parents share."""
+    if runs[name].dataset:
+        return runs[name].dataset
+    inherited = {dataset_of(runs, parent) for parent in runs[name].model.parents}
+    return inherited.pop() if len(inherited) == 1 else None
+
+
+def objective_of(runs: Runs, name: str) -> str:
+    parents = runs[name].model.parents
+    return runs[name].objective or (objective_of(runs, parents[0]) if parents else "causal")
+
+
+def last_training(runs: Runs, name: str) -> Training | None:
+    """The training that the run's model last had, which decides how it is validated."""
+    parents = runs[name].model.parents
+    return runs[name].train or (last_training(runs, parents[0]) if parents else None)

@@ -1,0 +1,100 @@
+"""The settings of a source or a task that turn a file's bytes into documents."""
+
+import codecs
+import re
+from dataclasses import dataclass
+from typing import Annotated, Any, Literal
+
+from tokenonce.config.base import Invalid, Parse, Section, setting
+from tokenonce.config.template import template_fields
+from tokenonce.config.units import as_list
+
+
+def _parse_encoding(value: Any) -> str:
+    """Python's own name for an encoding, so that two spellings share a key."""
+    try:
+        b"text".decode(str(value), "ignore")  # refuses codecs such as base64, which `lookup` accepts
+        name = codecs.lookup(str(value)).name
+    except (LookupError, ValueError):
+        raise ValueError(f"should be an encoding such as utf-8, cp1252 or latin-1, not {value!r}") from None
+    # These three rest on a byte-order mark, which the readers look for under the default too.
+    return "utf-8" if name in ("utf-8-sig", "utf-16", "utf-32") else name
+
+
+def _parse_delimiter(value: Any) -> str:
+    delimiter = "\t" if value in ("tab", r"\t") else str(value)
+    if len(delimiter) != 1 or delimiter in '"\r\n':
+        raise ValueError(f"should be one character such as ';', or tab, not {value!r}")
+    return delimiter
+
+
+def _parse_values(value: Any) -> list[str]:
+    if isinstance(value, dict):
+        raise ValueError("should be a value or a list. Name a nested field with dots, as in `meta.language: en`")
+    values = as_list(value)
+    if not values or any(each is None or isinstance(each, dict | list) for each in values):
+        raise ValueError(f"should be at least one text, number, true or false, not {value!r}")
+    return [str(each) for each in values]
+
+
+def _refuse_typed_escapes(text: str | None, *at: str) -> None:
+    if text and re.search(r"\\n(?![a-z])", text):  # LaTeX's \newpage is meant as it stands
+        raise Invalid(r"holds a backslash and an n. YAML reads \n as a line break only within double quotes", *at)
+
+
+def _parse_template(value: Any) -> str:
+    if not isinstance(value, str):
+        raise ValueError('should stand in quotes, as in "{title}: {body}"')
+    try:
+        fields = template_fields(value)
+    except ValueError as error:
+        raise ValueError(f"{error}. Write {{{{ and }}}} for plain braces") from None
+    if not any(fields):
+        raise ValueError(f"should name a field in braces, as in {{text}}, not {value!r}")
+    _refuse_typed_escapes(value)
+    return value
+
+
+Template = Annotated[str, Parse(_parse_template, "text")]
+Encoding = Annotated[str, Parse(_parse_encoding, "text")]
+Delimiter = Annotated[str, Parse(_parse_delimiter, "text")]
+Values = Annotated[tuple[str, ...], Parse(_parse_values)]
+
+
+@dataclass(frozen=True, kw_only=True)
+class SplitBy(Section):
+    """Where documents end in plain text. Write `file`, `paragraph`, `line` or `{separator: "…"}`."""
+
+    unit: Literal["file", "paragraph", "line"] = setting("What one document is. Blank lines part paragraphs.", "file")
+    separator: str | None = setting("The text between documents.", None)
+
+    @classmethod
+    def expand(cls, value: Any) -> Any:
+        return {"unit": value} if isinstance(value, str) else value
+
+    def __post_init__(self) -> None:
+        if self.separator == "" or (self.separator and self.unit != "file"):
+            raise Invalid("should be some text, and stand alone", "separator")
+        _refuse_typed_escapes(self.separator, "separator")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Reading(Section):
+    """The settings that turn a file's bytes into documents."""
+
+    format: Literal["jsonl", "json", "text", "csv", "tsv", "parquet", "arrow", "wet"] | None = setting(
+        "The files' format, where neither their names nor their first bytes tell.", None
+    )
+    text_field: str = setting("The field that holds a record's text. Dots lead into nested fields.", "text")
+    template: Template | None = setting("Makes the text from several fields, as in `{title}: {body}`.", None)
+    where: dict[str, Values] = setting("Keeps the records whose field has this value, or one of a list.", {})
+    split_by: SplitBy = setting("Where documents end in plain text.", SplitBy())
+    encoding: Encoding = setting("The encoding of text files that start with no byte-order mark.", "utf-8")
+    delimiter: Delimiter | None = setting("What parts the cells of CSV, where the header does not tell.", None)
+    quoted: bool = setting("Whether quotes enclose cells of CSV and TSV. If false, they are plain text.", True)
+    on_error: Literal["fail", "skip"] = setting("Whether a bad record stops the work, or is counted and left.", "fail")
+
+    def __post_init__(self) -> None:
+        getattr(super(), "__post_init__", lambda: None)()  # a source is a Location too
+        if self.template and self.text_field != "text":
+            raise Invalid("takes the place of text_field, so give only one of the two", "template")

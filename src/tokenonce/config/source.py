@@ -1,0 +1,111 @@
+"""`sources`: where text comes from, and how its files are read."""
+
+import re
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any, Literal
+from urllib.parse import urlsplit
+
+from tokenonce.config.base import Invalid, Section, setting
+from tokenonce.config.cleaning import Cleaning
+from tokenonce.config.errors import suggest
+from tokenonce.config.languages import Language
+from tokenonce.config.reading import Reading
+from tokenonce.config.units import Count, Expanded, FilePath, Several, Size, as_list
+
+KEPT = ("raw", "text", "tokens")
+PYTHON_TEXTS = ("python:documentation", "python:library")
+
+
+def is_repository(name: str) -> bool:
+    return bool(re.fullmatch(r"(\w[\w.-]*/)?\w[\w.-]*", name, re.ASCII))
+
+
+def _check_url(url: str, at: str) -> None:
+    with suppress(ValueError):
+        parts = urlsplit(url)
+        if parts.scheme in ("http", "https") and parts.hostname and parts.port != 0:
+            return
+    # The value is not shown: it may hold a password.
+    raise Invalid("should be an http:// or https:// address; local files go under `path`", at)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Location(Section):
+    """Where files are."""
+
+    path: Several[FilePath] = setting("Local files, folders or globs.", ())
+    url: Several[Expanded] = setting("Files to download, each pinned to its content at first use.", ())
+    mirrors: Several[Expanded] = setting(
+        "Other URLs of the same file, tried in turn. One that ends in `/` is a folder with the file of each `url`.", ()
+    )
+    sha256: str | None = setting("What the file at a single `url` must hash to.", None)
+    hub: str | None = setting("A dataset repository on the Hugging Face Hub.", None)
+    files: Several[str] = setting("Files, folders or globs in `hub`. Without it, all of its data files.", ())
+    revision: str = setting("A branch, tag or commit of `hub`, pinned at first use.", "main")
+    missing: Literal["keep", "drop"] | None = setting(
+        "What to do about files that `path` once held. Without it, the workflow stops and asks.", None
+    )
+
+    @classmethod
+    def expand(cls, value: Any) -> Any:
+        if isinstance(value, dict) and value.get("mirrors") and not {"path", "url", "hub"} & set(value):
+            first, *others = as_list(value["mirrors"])
+            return {**value, "url": first, "mirrors": others}
+        return value
+
+    def __post_init__(self) -> None:
+        self.one_of("path", "url", "hub")
+        for url in self.url:
+            if url not in PYTHON_TEXTS:
+                _check_url(url, "url")
+        for mirror in self.mirrors:
+            _check_url(mirror, "mirrors")
+            if not self.url:
+                raise Invalid("goes with `url`; for a mirror of the Hub, set HF_ENDPOINT", "mirrors")
+            if len(self.url) > 1 and not urlsplit(mirror).path.endswith("/"):
+                raise Invalid("beside several URLs, each should be a folder and end in /", "mirrors")
+        if self.sha256 and (len(self.url) != 1 or not re.fullmatch(r"[0-9a-fA-F]{64}", self.sha256)):
+            raise Invalid("should be 64 hexadecimal digits, beside a single url", "sha256")
+        if self.hub and not is_repository(self.hub):
+            raise Invalid("should be a repository's name, as in monology/pile-uncopyrighted", "hub")
+        if not self.hub and (self.files or self.revision != "main"):
+            raise Invalid("goes with `hub`", "files" if self.files else "revision")
+
+    def mirrors_of(self, url: str) -> list[str]:
+        name = urlsplit(url).path.rpartition("/")[2]
+        return [
+            parts._replace(path=parts.path + name).geturl() if parts.path.endswith("/") else parts.geturl()
+            for parts in map(urlsplit, self.mirrors)
+        ]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Source(Reading, Location):
+    """A corpus."""
+
+    clean: Cleaning = setting("`none`, `minimal` or `web`, or a mapping of steps.", Cleaning())
+    language: Language = setting("For cleaning: the language to keep, which selects the rules. A code, or `any`.", "en")
+    limit: Size | None = setting("Take only the first documents, up to this much text before cleaning.", None)
+    keep: Several[str] = setting("What stays in the store, of `raw`, `text` and `tokens`.", KEPT)
+    at_once: Count | None = setting(
+        "With `keep`, the files on their way at once. Without it, a twenty-fifth of them, and at least 2.", None
+    )
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.limit and self.limit < 100:
+            raise Invalid("is a size of text, and needs a unit, as in 2GB", "limit")
+        if unknown := [word for word in self.keep if word not in KEPT]:
+            raise Invalid(f"unknown value '{unknown[0]}'; {suggest(unknown[0], KEPT)}", "keep")
+        if "tokens" not in self.keep:
+            raise Invalid("should include tokens, which datasets are made of", "keep")
+        if self.at_once and self.keeps_all:
+            raise Invalid("goes with a `keep` that leaves something out", "at_once")
+
+    @property
+    def keeps_all(self) -> bool:
+        return set(self.keep) == set(KEPT)
+
+    def window(self, files: int) -> int | None:
+        return None if self.keeps_all else self.at_once or max(2, files // 25)

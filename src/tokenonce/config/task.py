@@ -1,0 +1,93 @@
+"""`tasks`: what models are scored on."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, fields
+from typing import Annotated, Any, Literal
+
+from tokenonce.config.base import Invalid, Json, Parse, setting
+from tokenonce.config.lineage import Runs, objective_of
+from tokenonce.config.reading import Reading, _parse_template, _refuse_typed_escapes
+from tokenonce.config.source import Location
+from tokenonce.config.units import Count, FilePath, Several, Whole
+
+_FOR_CHOICES = ("context", "choices", "fixed_choices", "choice_prefix", "label", "labels", "first_label")
+
+
+def _parse_field_or_template(value: Any) -> str:
+    if isinstance(value, str) and re.fullmatch(r"[\w.-]+", value):
+        return f"{{{value}}}"
+    if isinstance(value, str) and not re.search(r"[{}]", value):
+        _refuse_typed_escapes(value)
+        return value
+    return _parse_template(value)
+
+
+def _parse_choice(value: Any) -> str:
+    is_name = isinstance(value, str | int) and "{" not in str(value)
+    return _parse_template(f"{{{value}}}" if is_name else value)
+
+
+def _parse_scalar(value: Any) -> str:
+    if not isinstance(value, str | int | float):
+        raise ValueError(f"should be a text or a number, not {value!r}")
+    return str(value).lower() if isinstance(value, bool) else str(value)
+
+
+Scalar = Annotated[str, Parse(_parse_scalar, "text")]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Questions(Reading):
+    """The settings that turn a task's files into items."""
+
+    type: Literal["perplexity", "last_word", "multiple_choice"] = setting("How the items are scored.")
+    limit: Count | None = setting("Only the first so many items.", None)
+    context: Annotated[str, Parse(_parse_field_or_template, "text")] = setting(
+        'For `multiple_choice`: the field or template that comes before each choice, or `""` for none.', "{context}"
+    )
+    choices: Several[Annotated[str, Parse(_parse_choice, "text")]] = setting(
+        "One field that holds a list of choices, or a field or template for each choice.", ("{choices}",)
+    )
+    fixed_choices: Several[Scalar] = setting("In place of `choices`: the same texts for all, as in `[no, yes]`.", ())
+    choice_prefix: str = setting("What stands between the context and a choice.", " ")
+    label: Scalar = setting(
+        "The field with the right choice's number, letter or text. A number is a constant.", "label"
+    )
+    first_label: Whole = setting("The number that labels give to the first choice.", 0)
+
+    def recipe(self) -> Json:
+        return self.keyed(*(each.name for each in fields(Questions)))
+
+
+@dataclass(frozen=True, kw_only=True)
+class Task(Questions, Location):
+    """A task. Its text is never cleaned."""
+
+    labels: FilePath | None = setting("In place of `label`: a file or URL with a line for each record.", None)
+    max_length: Count | None = setting("The most tokens that a model sees at once. Without it, its context.", None)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.type != "multiple_choice":
+            for name in self.keyed(*_FOR_CHOICES):
+                raise Invalid("goes with `type: multiple_choice`; this type reads `text_field` or `template`", name)
+            return
+        for name in self.keyed("text_field", "template", "split_by"):
+            raise Invalid("has no meaning for `multiple_choice`; use `context` and `choices`", name)
+        for one, other in (("choices", "fixed_choices"), ("label", "labels")):
+            if len(self.keyed(one, other)) == 2:
+                raise Invalid(f"stands in place of `{one}`; remove one of them", other)
+        if len(self.fixed_choices) == 1 or not self.choices:
+            raise Invalid("should be two or more", "fixed_choices" if self.fixed_choices else "choices")
+        _refuse_typed_escapes(self.choice_prefix, "choice_prefix")
+
+
+def check_tasks(tasks: Mapping[str, Task], runs: Runs) -> None:
+    for name, run in runs.items():
+        if "validation" in run.evaluate:
+            raise Invalid("this name is taken in metrics.json by the held-out split; rename it", "tasks", "validation")
+        for task in run.evaluate:
+            if tasks[task].type == "last_word" and objective_of(runs, name) == "masked":
+                message = f"'{task}' is a last_word task, which needs a causal model, and this one is masked"
+                raise Invalid(f"{message}. Give it perplexity or multiple_choice tasks", "runs", name, "evaluate")

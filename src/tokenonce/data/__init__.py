@@ -1,0 +1,1 @@
+"""Text and tokens: reading files, tokenizers, and the formats of pieces, shards and datasets."""

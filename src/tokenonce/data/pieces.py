@@ -1,0 +1,59 @@
+"""Pieces of text in the store: zstd over UTF-8 documents, each followed by the byte 0xFF, which UTF-8 never holds.
+
+A piece is described by `{"file", "content", "documents", "bytes"}`. Keys use `content`, the sha256 before
+compression. A cleaned piece has an empty document in the place of each that was dropped, so positions carry through.
+"""
+
+import hashlib
+import sys
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+
+from tokenonce.config.base import Json
+from tokenonce.config.errors import UserError
+from tokenonce.store import Store
+
+if sys.version_info >= (3, 14):
+    from compression import zstd
+else:
+    from backports import zstd
+
+END = b"\xff"
+BATCH_BYTES = 2 << 20
+_COMPRESSION: dict[int, int] = {
+    zstd.CompressionParameter.compression_level: 1,
+    zstd.CompressionParameter.checksum_flag: 1,
+}
+
+
+def write_piece(store: Store, batches: Iterable[list[bytes]]) -> Json:
+    content, documents, size = hashlib.sha256(), 0, 0
+    with store.draft() as draft:
+        with zstd.ZstdFile(draft, "wb", options=_COMPRESSION) as out:
+            for batch in batches:
+                data = END.join([*batch, b""])
+                content.update(data)
+                out.write(data)
+                documents += len(batch) - batch.count(b"")
+                size += len(data) - len(batch)
+        file = store.keep(draft, ".zst")
+    return {"file": file, "content": content.hexdigest(), "documents": documents, "bytes": size}
+
+
+def read_piece(store: Store, piece: Json) -> Iterator[list[bytes]]:
+    """A piece's documents, about BATCH_BYTES at a time."""
+    path = store.path(piece["file"])
+    unfinished: list[bytes] = []
+    try:
+        with zstd.ZstdFile(path) as stream:
+            while block := stream.read(BATCH_BYTES):
+                *batch, rest = block.split(END)
+                if batch:
+                    batch[0] = b"".join([*unfinished, batch[0]])
+                    unfinished.clear()
+                    yield batch
+                unfinished.append(rest)
+    except (zstd.ZstdError, EOFError, FileNotFoundError) as error:
+        with suppress(OSError):
+            path.unlink()
+        raise UserError(f"{path} was damaged or missing ({error}). Run again, and it is made anew.") from None

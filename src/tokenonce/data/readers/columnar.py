@@ -1,0 +1,92 @@
+"""Parquet and Arrow, which includes the folders that `datasets` saves. Only the columns asked for are converted."""
+
+import os
+from collections.abc import Callable, Iterator
+from typing import IO
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from tokenonce.data.readers.content import BLOCK_BYTES, FETCH_AGAIN, MAX_DOCUMENT_BYTES, Content
+from tokenonce.data.readers.fields import Record, columns_for
+
+_BATCH_BYTES = 4 << 20
+_BATCH_ROWS = 1024
+_END_OF_STREAM = b"\xff\xff\xff\xff\0\0\0\0"
+
+Batches = Iterator[pa.RecordBatch]
+
+
+def read_parquet(content: Content, fields: list[str]) -> Iterator[tuple[int, Record]]:
+    return _rows(content, fields, "Parquet", _parquet_batches)
+
+
+def read_arrow(content: Content, fields: list[str]) -> Iterator[tuple[int, Record]]:
+    return _rows(content, fields, "Arrow", _arrow_batches)
+
+
+def _rows(
+    content: Content, fields: list[str], kind: str, batches: Callable[[Content, IO[bytes], list[str]], Batches]
+) -> Iterator[tuple[int, Record]]:
+    content.unit = "row"
+    start = 1
+    with content.seekable() as file:
+        try:
+            for batch in batches(content, file, fields):
+                yield from _convert(content, start, batch)
+                start += len(batch)
+        except (pa.ArrowException, OSError, UnicodeDecodeError) as error:
+            if isinstance(error, MemoryError) or getattr(error, "errno", None):  # the machine failed, not the data
+                raise
+            cause = " ".join(str(error).split()).rstrip(".")
+            raise content.refusal(f"this is truncated, damaged or not {kind} ({cause}). {FETCH_AGAIN}") from None
+
+
+def _convert(content: Content, start: int, batch: pa.RecordBatch) -> Iterator[tuple[int, Record]]:
+    try:
+        yield from enumerate(batch.to_pylist(maps_as_pydicts="strict"), start)
+    except (ValueError, KeyError, OverflowError) as error:
+        if len(batch) > 1:
+            for offset in range(len(batch)):
+                yield from _convert(content, start + offset, batch.slice(offset, 1))
+        else:
+            content.bad_record(start, "bad value", f"a value cannot be read ({error}). Write the file anew.")
+
+
+def _parquet_batches(content: Content, file: IO[bytes], fields: list[str]) -> Batches:
+    # Without these two settings a whole row group is read at once, and some files are a single one.
+    table = pq.ParquetFile(file, buffer_size=BLOCK_BYTES, pre_buffer=False, page_checksum_verification=True)
+    columns = _columns(fields, table.schema_arrow.names)
+    for index in range(table.num_row_groups):
+        group = table.metadata.row_group(index)
+        if group.total_byte_size > (group.num_rows + 1) * MAX_DOCUMENT_BYTES:  # known before anything is unpacked
+            raise content.too_large(None, "Split long texts over several rows.")
+        rows = _rows_at_once(group.num_rows, group.total_byte_size)
+        yield from table.iter_batches(rows, [index], columns, use_threads=False)
+
+
+def _arrow_batches(content: Content, file: IO[bytes], fields: list[str]) -> Batches:
+    indexed = file.read(6) == b"ARROW1"
+    file.seek(-min(8, file.seek(0, os.SEEK_END)), os.SEEK_END)
+    if not indexed and file.read() != _END_OF_STREAM:  # pyarrow accepts a stream that is cut between two batches
+        raise pa.ArrowInvalid("its end marker is missing")
+    file.seek(0)
+    options = pa.ipc.IpcReadOptions(use_threads=False)
+    reader = (pa.ipc.open_file if indexed else pa.ipc.open_stream)(file, options=options)
+    columns = _columns(fields, reader.schema.names)
+    for stored in map(reader.get_batch, range(reader.num_record_batches)) if indexed else reader:
+        batch = stored.select(columns) if columns else stored
+        batch.validate(full=True)  # Arrow has no checksums, and a damaged offset would crash the process
+        rows = _rows_at_once(len(batch), batch.nbytes)
+        for offset in range(0, len(batch), rows):
+            yield batch.slice(offset, rows)
+
+
+def _columns(fields: list[str], names: list[str]) -> list[str] | None:
+    """None stands for all: where a field is missing, the message lists those that there are."""
+    found = [columns_for(field, names) for field in fields]
+    return [name for name in names if any(name in each for each in found)] if found and all(found) else None
+
+
+def _rows_at_once(rows: int, size: int) -> int:
+    return max(1, min(_BATCH_ROWS, _BATCH_BYTES * rows // max(size, 1)))

@@ -1,0 +1,91 @@
+"""From a file's bytes to UTF-8, cut at line ends.
+
+Blocks are not validated here: a byte that the encoding lacks stays invalid, so that the reader which meets it can name
+its line, or skip that one record.
+"""
+
+import codecs
+from collections.abc import Iterable, Iterator
+from itertools import chain
+
+import webencodings
+
+from tokenonce.data.readers.content import MAX_DOCUMENT_BYTES, Content
+
+_KEEP_INVALID = "tokenonce.keep_invalid"
+codecs.register_error(_KEEP_INVALID, lambda error: ("\udcff", error.end))
+
+
+def utf8_blocks(content: Content, blocks: Iterable[bytes] | None = None) -> Iterator[bytes]:
+    """`blocks` (all of the content, unless given) as UTF-8 with no byte-order mark."""
+    blocks = iter(content.blocks() if blocks is None else blocks)
+    first = next(blocks, b"")
+    texts, encoding = webencodings.iter_decode(chain([first], blocks), _declared(content), _KEEP_INVALID)
+    if encoding.name == "utf-8":  # nothing to convert, and this is the pipeline's hottest path
+        return chain([first.removeprefix(codecs.BOM_UTF8)], blocks)
+    return (text.encode(errors="surrogatepass") for text in texts)
+
+
+def utf8_head(content: Content) -> bytes:
+    return b"".join(utf8_blocks(content, [content.head]))
+
+
+def with_lf(blocks: Iterable[bytes]) -> Iterator[bytes]:
+    """Turn CRLF into LF, also where a block ends between the two."""
+    held = b""
+    for block in blocks:
+        block = held + block
+        held = b"\r" if block.endswith(b"\r") else b""
+        yield block.removesuffix(held).replace(b"\r\n", b"\n") if b"\r" in block else block
+    yield held
+
+
+def with_lf_for_cr(content: Content, blocks: Iterator[bytes]) -> Iterator[bytes]:
+    """For readers of lines: a file that starts with CR for its only line ends, as old Macs saved it, gets LF."""
+    head = utf8_head(content)
+    if b"\n" in head or b"\r" not in head[:-1]:
+        return blocks
+    return (block.replace(b"\r", b"\n") for block in with_lf(blocks))
+
+
+def split_blocks(content: Content, blocks: Iterable[bytes], separator: bytes, cure: str) -> Iterator[list[bytes]]:
+    """What `b"".join(blocks).split(separator)` gives, a list at a time. Too large a part is refused with `cure`."""
+    pending, line = bytearray(), 1  # the part that has not ended yet, and the line on which it starts
+    for block in blocks:
+        searched = max(0, len(pending) - len(separator) + 1)
+        pending += block
+        end = pending.find(separator, searched)
+        if (len(pending) - len(separator) + 1 if end < 0 else end) > MAX_DOCUMENT_BYTES:
+            raise content.too_large(line, cure)
+        if end >= 0:
+            parts = bytes(pending).split(separator)
+            line += len(parts) - 1 if separator == b"\n" else pending.count(b"\n") - parts[-1].count(b"\n")
+            pending = bytearray(parts.pop())
+            yield parts
+    parts = [bytes(pending)]
+    del pending
+    yield parts
+
+
+def is_valid(content: Content, number: int, data: bytes) -> bool:
+    """Whether a record that starts on line `number` is UTF-8. If not, it is refused or skipped."""
+    try:
+        data.decode()
+    except UnicodeDecodeError as error:
+        before = data[max(0, error.start - 40) : error.start].decode(errors="ignore")
+        encoding = webencodings.decode(content.head[:3], _declared(content), "ignore")[1].name
+        byte = f"the byte 0x{data[error.start]:02X}" if encoding == "utf-8" else "a byte"
+        content.bad_record(
+            number + (data.count(b"\n", 0, error.start) if content.unit == "line" else 0),
+            "bad byte",
+            f"{byte}{f' after {before!r}' if before else ''} is not {encoding.upper()}. Set `encoding` to the file's "
+            f"own, such as {'latin-1' if encoding == 'cp1252' else 'cp1252 (Windows) or latin-1'}.",
+        )
+        return False
+    return True
+
+
+def _declared(content: Content) -> webencodings.Encoding:
+    """Python's codec of that name: the web's table would read latin-1 as cp1252, and lacks many others."""
+    codec = codecs.lookup(content.reading.encoding)
+    return webencodings.Encoding(codec.name, codec)

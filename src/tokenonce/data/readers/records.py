@@ -1,0 +1,114 @@
+"""From a reader's records to documents: `where`, then `text_field` or `template`."""
+
+import json
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from tokenonce.config.reading import Reading
+from tokenonce.config.template import template_fields
+from tokenonce.data.readers.content import MAX_DOCUMENT_BYTES, TOO_DEEP, Content
+from tokenonce.data.readers.fields import BadRecord, Record, as_text, is_null, look_up, render
+from tokenonce.data.readers.formats import format_of, read_as
+from tokenonce.data.readers.plain_text import read_text
+
+_SPELT_TWO_WAYS = re.compile(r"(true|false)|(-?\d+)\.0", re.IGNORECASE)
+
+
+def documents_of(content: Content) -> Iterator[tuple[str, int, bytes]]:
+    reading, member, format = content.reading, content.member, format_of(content)
+    if format is None:
+        return
+    fields = [*(template_fields(reading.template) if reading.template else [reading.text_field]), *reading.where]
+    if format == "text" and fields == ["text"] and not reading.template and not reading.where:
+        for number, data in read_text(content):
+            yield member, number, data
+        return
+    field = None if reading.template else reading.text_field
+    for number, record in _selected(content, format, read_as(format, content, fields)):
+        try:
+            text = record.get(field) if type(record) is dict else None
+            data = (text if type(text) is str else _text_of(record, reading)).encode()
+        except (BadRecord, RecursionError, UnicodeEncodeError) as error:
+            _reject(content, format, number, error)
+            continue
+        if len(data) > MAX_DOCUMENT_BYTES:
+            raise content.too_large(number, "Split this record's text over several records.")
+        yield member, number, data
+
+
+def records_of(content: Content) -> Iterator[tuple[int, Record]]:
+    if not (format := format_of(content)):
+        return
+    for number, value in _selected(content, format, read_as(format, content, [])):
+        try:
+            record = _as_record(value)
+            json.dumps(record, ensure_ascii=False, skipkeys=True, default=as_text).encode()  # all of it is Unicode
+        except (BadRecord, RecursionError, UnicodeEncodeError) as error:
+            _reject(content, format, number, error)
+        else:
+            yield number, record
+
+
+def _selected(content: Content, format: str, records: Iterator[tuple[int, Any]]) -> Iterator[tuple[int, Any]]:
+    wanted = {field: set(map(_comparable, values)) for field, values in content.reading.where.items()}
+
+    def is_wanted(numbered: tuple[int, Any]) -> bool:
+        number, record = numbered
+        try:
+            for field, values in wanted.items():
+                found = look_up(record, field)
+                if values.isdisjoint(map(_comparable, found if isinstance(found, list) else [found])):
+                    content.leave_out(number, "where")
+                    return False
+        except (BadRecord, RecursionError) as error:
+            _reject(content, format, number, error, "Check `where`.")
+            return False
+        return True
+
+    return filter(is_wanted, records) if wanted else records
+
+
+def _comparable(value: Any) -> str:
+    """CSV has no types, and tools write TRUE for true and 3.0 for 3. So values are compared as text, in one form."""
+    text = as_text(value)
+    match = _SPELT_TWO_WAYS.fullmatch(text)
+    return (match[1] or match[2]).lower() if match else text
+
+
+def _as_record(value: Any) -> Record:
+    if isinstance(value, dict):
+        return value
+    if isinstance(value, str) or value is None:  # a JSON array or JSON Lines of bare texts
+        return {"text": value}
+    raise BadRecord(f"a record should be a JSON object or a text, not {value!r:.60}.", "not a record")
+
+
+def _text_of(value: Any, reading: Reading) -> str:
+    if value is None:
+        return ""
+    if reading.template:
+        return render(reading.template, _as_record(value))
+    found = look_up(_as_record(value), reading.text_field)
+    for item in found if isinstance(found, list) else [found]:
+        # JSON does not keep a number's spelling, and a column of numbers is most likely the wrong column.
+        if not (isinstance(item, str | bytes | list | dict) or is_null(item)):
+            problem = f"'{reading.text_field}' holds {item}, which is not text."
+            raise BadRecord(f'{problem} To use it as text, set `template: "{{{reading.text_field}}}"`.', "not text")
+    return as_text(found)
+
+
+def _reject(content: Content, format: str, number: int, error: Exception, cure: str = "") -> None:
+    if isinstance(error, UnicodeEncodeError):
+        near = error.object[max(0, error.start - 30) : error.start + 1]
+        what = "half of a surrogate pair" if format.startswith("json") else "a byte that is not UTF-8"
+        content.bad_record(number, "bad character", f"the text holds {what}, at the end of {near!r}. Mend the record.")
+    elif not isinstance(error, BadRecord):
+        content.bad_record(number, "too deep", TOO_DEEP)
+    elif error.reason != "missing field":
+        content.bad_record(number, error.reason, str(error))
+    else:
+        if format == "text":
+            cure = "This file is read as plain text. Set `format` if it is not, or else give it a source of its own."
+        cure = cure or ("Check `template`." if content.reading.template else "Set `text_field` to the text's field.")
+        content.bad_record(number, error.reason, f"{error} {cure}")

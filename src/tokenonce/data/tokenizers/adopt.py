@@ -1,0 +1,79 @@
+"""Taking a tokenizer into the store: files ready to lie beside a model, and the key of what decides its ids."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+import orjson
+
+from tokenonce.config.base import Json
+from tokenonce.data.tokenizers.folder import read_folder
+from tokenonce.data.tokenizers.special import name_tokens, template
+from tokenonce.store import Store
+from tokenonce.store.keys import make_key
+
+_CARRIED_OVER = ("chat_template", "model_max_length", "padding_side", "truncation_side", "model_input_names")
+# A class of transformers rebuilds its tokenizer from the vocabulary alone, and for some types of model (qwen2) it is
+# used even if the generic class is named. With an empty name, `AutoTokenizer` takes tokenizer.json as it stands.
+_AS_IT_STANDS = {"tokenizer_class": "", "clean_up_tokenization_spaces": False}
+
+
+def adopt(store: Store, key: str, folder: Path, eos_token: str | None) -> Json:
+    """Commit the record of kind "tokenizer" for a folder of tokenizer files."""
+    tokenizer, definition, config = read_folder(folder)
+    named = name_tokens(tokenizer, config, eos_token)
+    vocabulary = tokenizer.get_vocab()
+    ids = {role: vocabulary[name] for role, name in named.items()}
+    start_id, _ = template(tokenizer)
+    vocab_size = max(vocabulary.values()) + 1
+    special_ids = {token["id"] for token in definition["added_tokens"] if token["special"]} | set(ids.values())
+
+    ready = _AS_IT_STANDS | named | {name: config[name] for name in _CARRIED_OVER if config.get(name)}
+    with store.draft() as draft:
+        draft.mkdir()
+        (draft / "tokenizer.json").write_bytes(orjson.dumps(definition))
+        (draft / "tokenizer_config.json").write_text(json.dumps(ready, indent=2, sort_keys=True) + "\n")
+        files = store.keep_folder(draft)
+    return store.commit(
+        "tokenizer",
+        key,
+        files,
+        content=make_key("ids", _deciding(definition), start_id, ids["eos_token"], id_type(vocab_size)),
+        vocabulary=make_key("vocabulary", vocabulary),
+        vocab_size=vocab_size,
+        eos_id=ids["eos_token"],
+        start_id=start_id,
+        bos_id=ids.get("bos_token"),
+        pad_id=ids.get("pad_token"),
+        mask_id=ids.get("mask_token"),
+        special_ids=sorted(special_ids),
+    )
+
+
+def id_type(vocab_size: int) -> str:
+    """The narrowest NumPy type that holds every id."""
+    return next(f"uint{bits}" for bits in (8, 16, 32) if vocab_size <= 1 << bits)
+
+
+def _deciding(definition: Json) -> Json:
+    """The parts of a `tokenizer.json` that decide a text's ids, in a form that outlasts releases of the library."""
+    model = dict(definition["model"])
+    tables = {name: model.pop(name, None) for name in ("vocab", "merges")}
+    added = definition["added_tokens"]
+    if all(token["special"] for token in added):
+        added = []  # never matched in a text, they matter only where they can hide an ordinary added token
+    steps = [definition["normalizer"], definition["pre_tokenizer"], model, added]
+    return {"steps": _options_in_use(steps), **tables}
+
+
+def _options_in_use(value: Any) -> Any:
+    """Releases add options that are off by default, and write "off" in several ways."""
+    if isinstance(value, list):
+        return [_options_in_use(each) for each in value]
+    if isinstance(value, dict):
+        return {
+            name: _options_in_use(option)
+            for name, option in value.items()
+            if name != "trim_offsets" and option not in (None, "") and (option is not False or name == "strip_accents")
+        }  # for BERT, `strip_accents: null` means "as `lowercase`", which is not `false`
+    return value

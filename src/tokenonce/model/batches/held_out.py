@@ -1,0 +1,33 @@
+"""The rows of the validation split. They are the same for every run with the same layout, masks included."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from tokenonce.data.dataset import Dataset
+from tokenonce.model.batches.order import derive
+from tokenonce.model.batches.rows import Layout, Row
+from tokenonce.model.batches.sequences import Stretches, stretch_tables
+
+
+def validation_rows(dataset: Dataset, source: int, layout: Layout) -> Iterator[Row]:
+    for number, tokens in enumerate(_sequences(dataset, source, layout)):
+        yield layout.row(tokens, derive("validation", number))
+
+
+def scores_all_text(layout: Layout) -> bool:
+    """Whether bits per byte apply. A document on its own has nothing to predict its first token from."""
+    return layout.objective == "causal" and (layout.packing == "packed" or layout.tokenizer["start_id"] is not None)
+
+
+def _sequences(dataset: Dataset, source: int, layout: Layout) -> Iterator[np.ndarray]:
+    if layout.packing == "documents":
+        for table in stretch_tables(dataset, "validation", source, layout.length):
+            yield from map(Stretches(dataset, table, 0).read, range(len(table)))
+        return
+    extent = dataset.extent("validation", source)
+    before = np.array([layout.tokenizer["eos_id"]])  # so that the first token is predicted too
+    for start in extent[:: layout.length]:
+        tokens = dataset.read("validation", start, min(layout.length, extent.stop - start))
+        yield np.concatenate([before, tokens]) if layout.objective == "causal" else tokens
+        before = tokens[-1:]

@@ -1,0 +1,96 @@
+"""From sequences to a batch: what the model sees, and what it must predict."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from tokenonce.config.base import Json
+from tokenonce.config.training import Training
+
+UNSCORED = -100  # as in transformers' labels
+
+
+class Row(NamedTuple):
+    ids: np.ndarray
+    targets: np.ndarray  # what the model should give at each position, or UNSCORED
+
+
+class Batch(NamedTuple):
+    ids: np.ndarray  # [rows, width], padded on the right
+    scored: np.ndarray  # which of the flattened positions count
+    targets: np.ndarray  # for each of those
+    real: np.ndarray | None = None  # [rows, width]: where there is no padding, if there is any
+    positions: np.ndarray | None = None  # [rows, width], from 0 in each document, if documents are isolated
+
+
+@dataclass(frozen=True)
+class Layout:
+    """How a run turns tokens into rows."""
+
+    tokenizer: Json  # its record
+    objective: str
+    length: int
+    packing: str = "packed"
+    mask_probability: float = 0.15
+
+    def row(self, tokens: np.ndarray, mask_key: int) -> Row:
+        """`tokens` may hold one more than `length`, which is the last position's target."""
+        ids = tokens[: self.length]
+        if self.objective == "masked":
+            return self._masked(ids, np.random.Generator(np.random.PCG64(mask_key)))
+        targets = np.full(len(ids), UNSCORED)
+        targets[: len(tokens) - 1] = tokens[1:]
+        if self.packing == "isolated":
+            targets[ids == self.tokenizer["eos_id"]] = UNSCORED  # the next token is another document's
+        return Row(ids, targets)
+
+    def filler(self) -> Row:
+        """A row that counts for nothing, for a rank with less to do than the others."""
+        return Row(np.array([self.tokenizer["eos_id"]]), np.array([UNSCORED]))
+
+    def batch(self, rows: Sequence[Row], trim: bool = False) -> Batch:
+        """`trim` pads to about the longest row, rather than to `length`."""
+        sizes = np.array([len(row.ids) for row in rows])
+        width = min(self.length, -(-int(sizes.max()) // 16) * 16) if trim else self.length
+        real = np.arange(width) < sizes[:, None]
+        pad_id = self.tokenizer["pad_id"]
+        ids = np.full(real.shape, self.tokenizer["eos_id"] if pad_id is None else pad_id, np.int64)
+        ids[real] = np.concatenate([row.ids for row in rows])
+        targets = np.concatenate([row.targets for row in rows])
+        counts = targets != UNSCORED
+        positions = self._positions(ids, real) if self.packing == "isolated" else None
+        return Batch(ids, np.flatnonzero(real)[counts], targets[counts], None if real.all() else real, positions)
+
+    def _positions(self, ids: np.ndarray, real: np.ndarray) -> np.ndarray:
+        starts = ~real
+        starts[:, 1:] |= ids[:, :-1] == self.tokenizer["eos_id"]
+        columns = np.arange(ids.shape[1])
+        return columns - np.maximum.accumulate(starts * columns, axis=1)
+
+    def _masked(self, ids: np.ndarray, random: np.random.Generator) -> Row:
+        """Of the chosen tokens, 80% become the mask token, 10% another token, and 10% stay."""
+        choice, fate, other = random.random((3, len(ids)))
+        choice[self._is_special[ids]] = 2
+        chosen = choice < self.mask_probability
+        chosen[choice.argmin()] = choice.min() < 1  # at least one, so that a short line teaches something
+        replacements = self._ordinary[(other * len(self._ordinary)).astype(np.int64)]
+        disguised = np.where(fate < 0.8, self.tokenizer["mask_id"], np.where(fate < 0.9, replacements, ids))
+        return Row(np.where(chosen, disguised, ids), np.where(chosen, ids, UNSCORED))
+
+    @cached_property
+    def _is_special(self) -> np.ndarray:
+        named = [self.tokenizer[name] for name in ("eos_id", "start_id", "pad_id", "mask_id")]
+        special = np.zeros(self.tokenizer["vocab_size"], bool)
+        special[[*self.tokenizer["special_ids"], *(number for number in named if number is not None)]] = True
+        return special
+
+    @cached_property
+    def _ordinary(self) -> np.ndarray:
+        return np.flatnonzero(~self._is_special)
+
+
+def training_layout(tokenizer: Json, objective: str, training: Training) -> Layout:
+    return Layout(tokenizer, objective, training.sequence_length, training.packing, training.mask_probability)

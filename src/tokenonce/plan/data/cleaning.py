@@ -1,0 +1,68 @@
+"""What a source's `clean` setting comes to, and what to say about its outcome."""
+
+from collections import Counter
+
+from tokenonce.config.base import Json
+from tokenonce.config.cleaning import Custom
+from tokenonce.config.errors import UserError
+from tokenonce.config.run import Model
+from tokenonce.plan.data.code import factory
+from tokenonce.plan.planner import Planner, Subject
+
+
+def cleaning_settings(plan: Planner, source_name: str) -> tuple[Json, Json] | None:
+    """What goes into the key of each cleaned piece, and the task's settings."""
+    source = plan.config.sources[source_name]
+    own = [_own_step(plan, Subject("source", source_name), step) for step in source.clean.custom]
+    if not all(own):
+        return None
+    steps = [
+        (name, own[settings["custom"]] if "custom" in settings else settings)
+        for name, settings in source.clean.steps(source.language)
+    ]
+    return {"steps": steps}, {"steps": steps}
+
+
+def _own_step(plan: Planner, subject: Subject, step: Custom) -> Json | None:
+    """Its `entry`, its `args`, and the store's copies of its code and `files`: all as for a model's factory."""
+    try:
+        return factory(plan, subject, Model(factory=step.function, args=step.args, files=step.files))
+    except UserError as error:
+        raise UserError(str(error).replace("the factory's", "the step's").replace("`factory`", "`custom`")) from None
+
+
+def review(plan: Planner, source_name: str, read: int, dropped: dict[str, int]) -> None:
+    """Warn of a step that drops most of a source, and refuse a source of which cleaning leaves nothing."""
+    by_step: dict[str, Counter[str]] = {}
+    for reason, count in dropped.items():
+        step, _, detail = reason.partition(": ")
+        by_step.setdefault(step, Counter())[detail] = count
+    source = plan.config.sources[source_name]
+    ran = [name for name, _ in source.clean.steps(source.language)]
+    steps = sorted((step for step in by_step if step in ran), key=lambda step: -by_step[step].total())
+    if not steps:
+        return
+
+    def account(step: str) -> str:
+        commonest = by_step[step].most_common(1)[0][0]
+        return f"`{step}` dropped {by_step[step].total():,} (mostly: {commonest})"
+
+    cure = _cure(steps[0], by_step[steps[0]].most_common(1)[0][0], source.language)
+    if sum(dropped.values()) == read:
+        accounts = ", ".join(map(account, steps))
+        raise UserError(f"source '{source_name}': cleaning left none of its {read:,} documents: {accounts}. {cure}")
+    if 2 * sum(by_step[step].total() for step in steps) > read:
+        accounts = ", ".join(map(account, steps[:3]))
+        plan.notices.append(
+            f"warning: source '{source_name}': cleaning dropped most of its {read:,} documents: {accounts}. {cure}"
+        )
+
+
+def _cure(step: str, detail: str, language: str) -> str:
+    if step == "language" and detail.startswith("looks like "):
+        return (
+            f"The source's `language` is {language}; if that is wrong, set `language: {detail.split()[-1]}` or `any`."
+        )
+    if "." in step:
+        return "To keep a document, the function must return its text or True."
+    return f"If that is not meant, adjust the step under `clean`, or set `{step}: false` there."

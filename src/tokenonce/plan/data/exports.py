@@ -1,0 +1,128 @@
+"""A dataset's exports. Records tell whether the other trainer could use one, so a refusal comes before any file."""
+
+import os
+from contextlib import suppress
+from pathlib import Path
+
+from tokenonce.config.base import Json
+from tokenonce.config.errors import UserError
+from tokenonce.config.export import Export
+from tokenonce.plan.data.datasets import Prepared, dataset
+from tokenonce.plan.data.tokenizers import tokenizer
+from tokenonce.plan.planner import Planner, Subject
+from tokenonce.plan.views import is_current, view_item
+from tokenonce.stages.export.trainers import KEEP_SOURCES_APART, TRAINERS, sequences, shortfall, token_type
+from tokenonce.store.files import read_json
+
+
+def exports(plan: Planner, name: str) -> None:
+    subject, spec = Subject("dataset", name), plan.config.datasets[name]
+    if not spec.export:
+        return
+    record = tokenizer(plan, spec.tokenizer)
+    for form in spec.export:
+        if record and not token_type(form, record["vocab_size"]):
+            raise UserError(
+                f"{subject}: a {form} export cannot hold the {record['vocab_size']:,} ids of tokenizer "
+                f"'{spec.tokenizer}': nanoGPT reads uint16, which has 65,536. Choose another format or tokenizer."
+            )
+    prepared = dataset(plan, name)
+    if prepared is None:
+        plan.later("export", subject)
+        return
+    sources = _sources(plan, name, prepared)
+    for form, batch in spec.export.items():
+        if refusal := _refusal(form, batch, prepared.record, sources):
+            raise UserError(f"{subject}: no {form} export is written, because {refusal}")
+    for form in spec.export:
+        folder = plan.results / "datasets" / name / "export" / form
+        item = view_item(folder, _view(form, folder, prepared, sources))
+        if is_current(item) and _intact(folder) and not plan.forced("export", item["key"]):
+            continue
+        if form == "dolma" and not _has_origins(plan, prepared):
+            plan.later("export", subject)
+        else:
+            size = sum(shard["files"]["tokens"]["size"] for shard in prepared.record["shards"])
+            plan.want("export", subject, item["key"], item, size=size)
+
+
+def _sources(plan: Planner, name: str, prepared: Prepared) -> list[Json]:
+    """In the order of `open_dataset`. Shares are among the sources that have something to train on."""
+    numbers = {id(each): n for n, each in enumerate(each for source in prepared.sources for each in source.shards)}
+    weights = {
+        number: weight
+        for number, weight in enumerate(prepared.weights or ())
+        if weight and prepared.record["sources"][number]["train"]["tokens"]
+    }
+    shares = {number: round(weight / sum(weights.values()), 12) for number, weight in weights.items()}
+    shares = shares if len(shares) > 1 else {}
+    listed = [prepared.names.index(source) for source in plan.config.datasets[name].all_sources]
+    return [
+        {
+            "name": prepared.names[number],
+            "number": number,
+            "weight": shares.get(number),
+            "shards": [numbers[id(each)] for each in prepared.sources[number].as_listed],
+        }
+        for number in listed
+    ]
+
+
+def _refusal(form: str, batch: Export, record: Json, sources: list[Json]) -> str | None:
+    tokens = {source["name"]: record["sources"][source["number"]]["train"]["tokens"] for source in sources}
+    if not any(tokens.values()):
+        return "no document is left to train on. Add a source, or hold less out."
+    length = batch.sequence_length
+    if length is None:
+        return None
+    if missing := shortfall(form, tokens.values(), length, batch.batch_size or 1):
+        return f"{missing}. Add text, or lower batch_size or sequence_length, in `export` and in the trainer."
+    for source in sources:
+        if form in KEEP_SOURCES_APART and source["weight"] and not sequences(form, tokens[source["name"]], length):
+            return (
+                f"source '{source['name']}' has a share, and its {tokens[source['name']]:,} tokens make no sequence "
+                f"of {length:,} for {TRAINERS[form]}. Add text to it, or leave it out."
+            )
+    held = sum(source["validation"]["tokens"] for source in record["sources"])
+    if form == "nanogpt" and 0 < held <= length:
+        return (
+            f"val.bin would have {held:,} tokens, and nanoGPT needs {length + 1:,}. Raise the dataset's `validation`."
+        )
+    return None
+
+
+def _view(form: str, folder: Path, prepared: Prepared, sources: list[Json]) -> Json:
+    view = {
+        "format": form,
+        "folder": os.path.abspath(folder),  # the lines to paste name it
+        "key": prepared.key,
+        "record": prepared.record["key"],
+        "tokenizer": prepared.tokenizer["key"],
+        "dtype": token_type(form, prepared.tokenizer["vocab_size"]),
+        "sources": sources,
+    }
+    if form == "dolma":
+        shards = (each for source in prepared.sources for each in source.shards)
+        view["origins"] = {str(number): each.piece.provenance[:3] for number, each in enumerate(shards)}
+    return view
+
+
+def _has_origins(plan: Planner, prepared: Prepared) -> bool:
+    """Whether the store still tells each document's line. If not, its file is cut again."""
+    lacking = [
+        piece.file
+        for piece in (each.piece for source in prepared.sources for each in source.shards)
+        if piece.file.cut and (file := piece.file.cut["files"].get(f"{piece.number}.origins"))
+        if not plan.store.holds(file)
+    ]
+    for raw in lacking:
+        raw.need_cut(plan)
+    return not lacking
+
+
+def _intact(folder: Path) -> bool:
+    """Scratch disks are purged file by file."""
+    with suppress(OSError, ValueError, KeyError):
+        files = read_json(folder / "export.json")["files"]
+        return all((folder / name).stat().st_size == size for name, size in files.items())
+    return False

@@ -1,0 +1,118 @@
+"""One file of a source, and the way to its pieces: fetch it if it is remote, then cut it.
+
+Records outlive their files. So a file is fetched or cut only when something that is missing needs it.
+"""
+
+import os
+from dataclasses import dataclass, field, fields
+
+from tokenonce.config.base import Json
+from tokenonce.config.errors import UserError
+from tokenonce.config.reading import Reading
+from tokenonce.data.readers import format_hint
+from tokenonce.plan.data import remote
+from tokenonce.plan.planner import Planner, Subject, once
+from tokenonce.store.keys import make_key
+
+
+@dataclass
+class Window:
+    """How many of a source's files may be on their way at once, so that each is discarded before the disk fills."""
+
+    size: int | None
+    names: set[str] = field(default_factory=set)
+
+    def admits(self, name: str) -> bool:
+        if self.size is None or len(self.names) < self.size:
+            self.names.add(name)
+        return name in self.names
+
+
+@dataclass
+class RawFile:
+    subject: Subject
+    name: str  # a local file's path
+    window: Window
+    sha256: str | None = None  # None until a job has read it
+    download: remote.RemoteFile | None = None
+    limit: int | None = None  # the bytes of text to take, where that may be less than all
+    cut: Json | None = None
+    fetched: list[Json] = field(default_factory=list)  # records of the download: all of it, its head, or both
+
+    @property
+    def size(self) -> int | None:
+        if self.download:
+            return self.download.size
+        return os.path.getsize(self.name) if os.path.isfile(self.name) else None
+
+    def find_cut(self, plan: Planner, limit: int | None = None) -> Json | None:
+        """Look for the file's pieces, as far as `limit`."""
+        self.limit, hashes = limit, [self.sha256] if self.sha256 else []
+        if self.download:
+            asked = [self.download, *([self._to_fetch(plan, self.download)] if limit else [])]
+            self.fetched = [record for each in asked if (record := remote.fetched(plan, each))]
+            hashes = [record["files"]["raw"]["sha256"] for record in self.fetched]
+        for sha256 in hashes:
+            whole = plan.known("cut", "cut", self.cut_key(plan, sha256))
+            if whole and (limit is None or text_bytes(whole) < limit):
+                self.cut, self.limit = whole, None
+            elif limit:
+                self.cut = plan.known("cut", "cut", self.cut_key(plan, sha256, limit))
+            if self.cut:
+                break
+        return self.cut
+
+    def need_cut(self, plan: Planner) -> None:
+        source = plan.config.sources[self.subject.name]
+        if self.cut and not source.keeps_all:
+            again = "fetched" if self.download and "raw" not in source.keep else "read"
+            notice = f"{self.subject}: new work needs text that `keep` discarded, so its files are {again} again"
+            plan.notices += [notice] if notice not in plan.notices else []
+        if not self.window.admits(self.name):
+            return
+        item: Json = {"name": self.name, "recipe": self._recipe(plan), "limit": self.limit}
+        if self.download:
+            raw = next((record["files"]["raw"] for record in self.fetched if plan.store.intact(record)), None)
+            if raw is None:
+                remote.fetch(plan, self.subject, self._to_fetch(plan, self.download))
+                plan.later("cut", self.subject)
+                return
+            item |= {"path": str(plan.store.path(raw)), "sha256": raw["sha256"]}
+        elif os.path.isfile(self.name):
+            item |= {"path": self.name, "stamp_only": not self.sha256}
+        else:
+            raise UserError(
+                f"{self.subject}: {self.name} is gone, and the store lacks its text under these settings. "
+                "Restore the file, or go back to the settings that it was prepared with."
+            )
+        sha256 = item.get("sha256") or self.sha256
+        # Each local file needs its own stamp, even where two are alike.
+        key = self.cut_key(plan, sha256, self.limit) if sha256 else make_key("unread", self.name, item)
+        settings = _cut_settings(plan, self.subject.name)
+        plan.want("cut", self.subject, key, item, settings=settings, size=os.path.getsize(item["path"]))
+
+    def cut_key(self, plan: Planner, sha256: str, limit: int | None = None) -> str:
+        return make_key("cut", sha256, self._recipe(plan), *([limit] if limit else []))
+
+    def _recipe(self, plan: Planner) -> str:
+        return _recipe(plan, self.subject.name, format_hint(self.name))
+
+    def _to_fetch(self, plan: Planner, download: remote.RemoteFile) -> remote.RemoteFile:
+        reading = _cut_settings(plan, self.subject.name)["reading"]
+        return remote.head_of(download, reading, self.limit) if self.limit else download
+
+
+def text_bytes(cut: Json) -> int:
+    return sum(piece["bytes"] for piece in cut["pieces"])
+
+
+@once
+def _cut_settings(plan: Planner, name: str) -> Json:
+    reading = plan.config.sources[name].keyed(*(setting.name for setting in fields(Reading)))
+    return {"reading": reading, "shard_size": plan.config.shard_size}
+
+
+@once
+def _recipe(plan: Planner, name: str, hint: str) -> str:
+    """All that decides a file's pieces, but for its bytes."""
+    return make_key("reading", _cut_settings(plan, name), hint)

@@ -1,0 +1,109 @@
+"""Files at URLs and on the Hub. A pin says what each URL or revision stood for when it was first used."""
+
+from dataclasses import dataclass, field
+
+from tokenonce.config.base import Json
+from tokenonce.config.errors import UserError
+from tokenonce.config.source import Location
+from tokenonce.plan.planner import Planner, Subject
+from tokenonce.stages.download.choose import corpus_files
+from tokenonce.stages.download.names import listing_key, raw_key, revision_key, url_key, url_name
+from tokenonce.store.keys import make_key
+
+
+@dataclass(frozen=True)
+class RemoteFile:
+    name: str  # free of secrets; ends as the file's own name does
+    key: str  # of its content where that is known beforehand, else of its pin
+    moving: bool = False  # whether `key` is a pin's
+    size: int | None = None
+    item: Json = field(default_factory=dict, compare=False, repr=False)  # for the download job
+
+
+def remote_files(plan: Planner, subject: Subject, location: Location) -> list[RemoteFile] | None:
+    """The files of a location with `url` or `hub`, in the user's order."""
+    if location.hub:
+        return _hub_files(plan, subject, location, location.hub)
+    sha256 = location.sha256 and location.sha256.lower()
+    files = {}
+    for url in location.url:
+        key = raw_key({"sha256": sha256}) if sha256 else url_key(url)
+        item = {"do": "url", "urls": [url, *location.mirrors_of(url)], "sha256": sha256}
+        files[key] = RemoteFile(url_name(url), key, moving=not sha256, item=item)
+    return list(files.values())
+
+
+def fetched(plan: Planner, file: RemoteFile) -> Json | None:
+    """The file's record, even if the file itself has since been discarded."""
+    if not file.moving:
+        return plan.known("download", "raw", file.key)
+    sha256 = pinned(plan, file.key)
+    return recorded(plan, "raw", raw_key({"sha256": sha256})) if sha256 else None
+
+
+def fetch(plan: Planner, subject: Subject, file: RemoteFile) -> None:
+    item = _item(file)
+    if item["moving"]:  # a URL has no history, so the job checks that it still gives what it was pinned to
+        item["pinned"] = pinned(plan, file.key)
+    plan.want("download", subject, file.key, item, size=file.size or 0)
+
+
+def head_of(file: RemoteFile, reading: Json, limit: int) -> RemoteFile:
+    """As much of a file as holds `limit` bytes of text. All of it, if the user gave a hash to check."""
+    if file.item.get("sha256"):
+        return file
+    item = {**_item(file), "reading": reading, "limit": limit}
+    return RemoteFile(file.name, make_key("pin", file.key, reading, limit), moving=True, size=file.size, item=item)
+
+
+def pinned(plan: Planner, key: str, item_key: str | None = None) -> str | None:
+    """This project's pin, or else the one that the store recorded last. The item that makes it has `item_key`."""
+    if plan.forced("download", item_key or key) or plan.ledger.get(f"update:{key}"):
+        return None
+    latest = recorded(plan, "pin", key)
+    value: str | None = plan.ledger.get(f"pin:{key}")
+    if value is None and latest:
+        value = plan.to_note[f"pin:{key}"] = latest["value"]
+    return value
+
+
+def recorded(plan: Planner, kind: str, key: str) -> Json | None:
+    """A record that is no job's item, so that `-R` reaches it only through the item that makes it."""
+    record = plan.used.get((kind, key)) or plan.store.record(kind, key)
+    if record:
+        plan.used[kind, key] = record
+    return record
+
+
+def _item(file: RemoteFile) -> Json:
+    return {"name": file.name, "whole": file.key, "moving": file.moving, **file.item}
+
+
+def _hub_files(plan: Planner, subject: Subject, location: Location, repo: str) -> list[RemoteFile] | None:
+    key = revision_key("dataset", repo, location.revision)
+    commit = pinned(plan, key)
+    listing = recorded(plan, "listing", listing_key(repo, commit)) if commit else None
+    if not listing:
+        item = {"repo": repo, "revision": location.revision, "pinned": commit, "patterns": location.files}
+        plan.want("download", subject, key, {"do": "listing", **item})
+        return None
+    entries, where = listing["entries"], repo if listing["complete"] else f"the cached copy of {repo}"
+    try:
+        paths = corpus_files(entries, location.files, where)
+    except UserError as error:
+        raise UserError(f"{subject}: {error}") from None
+    if not listing["complete"] and set(paths) != set(location.files):
+        plan.notices.append(
+            f"{subject}: its {len(paths):,} files are those in {where}, and the Hub may have more. "
+            "`snakemake -R download` asks the Hub."
+        )
+    item = {"do": "hub file", "repo": repo, "commit": commit}
+    return [
+        RemoteFile(
+            f"{repo}/{path}",
+            raw_key(entries[path]),
+            size=entries[path]["size"],
+            item={**item, "path": path, "facts": entries[path]},
+        )
+        for path in paths
+    ]

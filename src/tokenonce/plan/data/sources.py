@@ -1,0 +1,156 @@
+"""From a source's files to pieces of cleaned text."""
+
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+from tokenonce.config.base import Json
+from tokenonce.plan.data import remote
+from tokenonce.plan.data.cleaning import cleaning_settings, review
+from tokenonce.plan.data.limit import take
+from tokenonce.plan.data.local import counted_files, present_files
+from tokenonce.plan.data.raw_files import RawFile, Window
+from tokenonce.plan.planner import Planner, Subject, once
+from tokenonce.store.keys import make_key
+from tokenonce.store.stamps import known_sha256
+
+
+@dataclass
+class Piece:
+    file: RawFile
+    number: int
+    raw: Json  # as pieces.py describes one
+    settings: Json  # of the `clean` job
+    key: str  # of its `clean` record
+    record: Json | None
+    needed: bool = False  # whether any work has asked for its text
+
+    @property
+    def text(self) -> Json:
+        """The cleaned piece, as pieces.py describes one."""
+        assert self.record
+        return {"file": self.record["files"]["text"], **{n: self.record[n] for n in ("content", "documents", "bytes")}}
+
+    @property
+    def provenance(self) -> tuple[str, str, int, str]:
+        """What leads back to the raw text: the file's name, its `cut` key, this piece's number and `clean` key."""
+        assert self.file.cut
+        return self.file.name, self.file.cut["key"], self.number, self.key
+
+    def need_text(self, plan: Planner) -> bool:
+        """Whether the cleaned text is there. If not, it is asked for."""
+        self.needed = True
+        if self.record and plan.store.intact(self.record):
+            return True
+        if plan.store.holds(self.raw["file"]):
+            item = {"piece": self.raw}
+            plan.want("clean", self.file.subject, self.key, item, settings=self.settings, size=self.raw["bytes"])
+            self.file.window.names.add(self.file.name)
+        else:
+            self.file.need_cut(plan)
+            plan.later("clean", self.file.subject)
+        return False
+
+
+@dataclass
+class SourceFile:
+    raw: RawFile
+    pieces: list[Piece] = field(default_factory=list)
+
+
+@dataclass
+class Corpus:
+    """A source, as far as it is cleaned."""
+
+    files: list[SourceFile]
+    complete: bool
+
+    def pieces(self) -> Iterator[Piece]:
+        """Those that are cleaned."""
+        return (piece for file in self.files for piece in file.pieces if piece.record)
+
+    def examples(self) -> list[Json]:
+        """Where to find examples of each reason for dropping: the first few files and pieces that have any."""
+        seen: Counter[str] = Counter()
+        found = []
+        for file in self.files:
+            for piece, record in [(None, file.raw.cut), *((piece, piece.record) for piece in file.pieces)]:
+                if file.raw.cut and record and any(seen[reason] < 3 for reason in record["dropped"]):
+                    seen.update(record["dropped"])
+                    where = {"piece": piece and piece.number, "clean": piece and piece.key}
+                    found.append({"file": file.raw.name, "cut": file.raw.cut["key"], **where})
+        return found
+
+    def funnel(self) -> Json:
+        """read = kept + dropped, in documents."""
+        dropped: Counter[str] = Counter()
+        for record in [*(file.raw.cut for file in self.files), *(piece.record for piece in self.pieces())]:
+            if record and record["dropped"]:
+                dropped.update(record["dropped"])
+        kept = sum(piece.record["documents"] for piece in self.pieces() if piece.record)
+        return {"read": kept + dropped.total(), "kept": kept, "dropped": dict(dropped)}
+
+
+@once
+def corpus(plan: Planner, name: str) -> Corpus:
+    subject, source = Subject("source", name), plan.config.sources[name]
+    taken = _local_files(plan, subject) if source.path else _remote_files(plan, subject)
+    raw_files, uncut = taken or ([], [])
+    cleaning = cleaning_settings(plan, name)
+    files = [SourceFile(file, _pieces(plan, file, *cleaning)) for file in raw_files] if cleaning else []
+    # Files that are on their way come first, since they take places in the window.
+    uncleaned = [piece for file in files for piece in file.pieces if not piece.record]
+    for piece in uncleaned:
+        piece.need_text(plan)
+    for file in uncut:
+        file.need_cut(plan)
+    all_cut = taken is not None and cleaning is not None and not uncut
+    if not all_cut:
+        plan.later("clean", subject)
+    found = Corpus(files, all_cut and not uncleaned)
+    if found.complete:
+        funnel = found.funnel()
+        review(plan, name, funnel["read"], funnel["dropped"])
+    if not source.keeps_all:
+        from tokenonce.plan.data.discard import discard_spare  # which looks at everything that is built on sources
+
+        discard_spare(plan, name, found)
+    return found
+
+
+def _pieces(plan: Planner, file: RawFile, keyed: Json, settings: Json) -> list[Piece]:
+    if not file.cut:
+        return []
+    pieces, recipe = [], make_key("cleaning", keyed)
+    for number, facts in enumerate(file.cut["pieces"]):
+        key, raw = make_key("clean", facts["content"], recipe), {**facts, "file": file.cut["files"][str(number)]}
+        pieces.append(Piece(file, number, raw, settings, key, plan.known("clean", "clean", key)))
+    return pieces
+
+
+def _remote_files(plan: Planner, subject: Subject) -> tuple[list[RawFile], list[RawFile]] | None:
+    source = plan.config.sources[subject.name]
+    downloads = remote.remote_files(plan, subject, source)
+    if downloads is None:
+        plan.later("cut", subject)
+        return None
+    window = Window(source.window(len(downloads)))
+    return take(plan, [RawFile(subject, each.name, window, download=each) for each in downloads], source.limit)
+
+
+def _local_files(plan: Planner, subject: Subject) -> tuple[list[RawFile], list[RawFile]]:
+    source = plan.config.sources[subject.name]
+    # Files beyond the limit are never read, so they have no hash.
+    present = {path: known_sha256(plan.ledger, path) or "" for path in present_files(plan, subject, source)}
+    window = Window(source.window(len(present)))
+
+    def take_from(hashes: dict[str, str]) -> tuple[list[RawFile], list[RawFile]]:
+        return take(plan, [RawFile(subject, path, window, sha256) for path, sha256 in hashes.items()], source.limit)
+
+    def text_of(path: str, sha256: str) -> object:
+        cut = plan.store.record("cut", RawFile(subject, path, window).cut_key(plan, sha256))
+        return tuple(piece["content"] for piece in cut["pieces"]) if cut else sha256
+
+    files, uncut = take_from(present)
+    counted = present if uncut else counted_files(plan, subject, source, present, text_of)
+    return (files, uncut) if len(counted) == len(present) else take_from(counted)

@@ -1,0 +1,1 @@
+"""Planning the runs: their models, the gate, training and scores."""

@@ -1,0 +1,80 @@
+"""Asking for a run's gate, and reporting what it found."""
+
+from tokenonce.config.base import Json
+from tokenonce.config.errors import readable_size
+from tokenonce.config.lineage import dataset_of, last_training
+from tokenonce.plan.data.datasets import Prepared, dataset
+from tokenonce.plan.planner import Planner, Subject
+from tokenonce.plan.runs import models as origins
+from tokenonce.store.keys import make_key
+
+CHECKED_EXECUTION = ("sharding", "activation_checkpointing", "compile", "tensorboard")
+
+
+def data_of(plan: Planner, name: str) -> Prepared | None:
+    dataset_name = dataset_of(plan.config.runs, name)
+    return dataset(plan, dataset_name) if dataset_name else None
+
+
+def gate(plan: Planner, name: str, trained: bool) -> Json | None:
+    """The gate's record. A run that is `trained` needs no new one, whatever has become of its execution settings."""
+    subject, item = Subject("run", name), _item(plan, name)
+    if item is None:
+        plan.later("gate", subject)
+        return None
+    by_content = {
+        "model": origins.content(item["model"]),
+        "parents": [origins.content(parent) for parent in item["parents"].values()],
+        "tokenizer": origins.tokenizer_key(item["tokenizer"]),
+    }
+    key = make_key("gate", {**item, **by_content, "names": None, "dataset_name": None})
+    record = plan.have("gate", "gate", key)
+    if not record and (not trained or plan.forced("gate", key)):
+        plan.want("gate", subject, key, item)
+    if record and item["train"] and not trained and (notice := _report(subject, record, item)) not in plan.notices:
+        plan.notices.append(notice)
+    return record
+
+
+def _item(plan: Planner, name: str) -> Json | None:
+    run, data = plan.config.runs[name], data_of(plan, name)
+    model, parents = origins.design(plan, name), origins.parent_designs(plan, name)
+    tokenizer, training = origins.tokenizer_of(plan, name), last_training(plan.config.runs, name)
+    if model is None or parents is None or tokenizer is None or (run.train and not data):
+        return None
+    item = {
+        "model": model,
+        "parents": parents,
+        "averages": bool(run.model.average),
+        "tokenizer": tokenizer,
+        "length": training and training.sequence_length,
+    }
+    if not (run.train and data):
+        return {**item, "train": None, "execution": {}, "ranks": 1}
+    return {
+        **item,
+        "train": run.train.as_json(),
+        "execution": run.execution.keyed(*CHECKED_EXECUTION),
+        "ranks": _ranks(plan, name),
+        "dataset": data.record["key"],
+        "weights": data.weights,
+        "names": data.names,
+        "dataset_name": dataset_of(plan.config.runs, name),
+    }
+
+
+def _ranks(plan: Planner, name: str) -> int:
+    asked = plan.config.runs[name].resources
+    if not plan.on_slurm:
+        return asked.gpus_per_node or 1
+    return (asked.nodes or 1) * (asked.gpus_per_node or plan.cluster.gpu.gpus_per_node or 1)
+
+
+def _report(subject: Subject, record: Json, item: Json) -> str:
+    sources = sorted(zip(item["names"], record["repeats"], strict=True))
+    repeats = ", ".join(f"{name} {times:,.2f} times" for name, times in sources if times)
+    return (
+        f"{subject}: {record['parameters']:,} parameters; {record['steps']:,} steps, {record['tokens']:,} tokens, "
+        f"{record['epochs']:,.2f} epochs (repeats: {repeats}); weights, gradients and optimizer take "
+        f"{readable_size(record['bytes_per_gpu'])} on each GPU."
+    )

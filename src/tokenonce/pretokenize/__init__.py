@@ -1,1 +1,0 @@
-"""Cleaned text into token shards, and training a tokenizer on it."""

@@ -1,0 +1,27 @@
+"""The job `build_model`: weights that take no training. They are the mean of some models, or of one as it is built."""
+
+import torch
+
+from tokenonce.config.base import Json
+from tokenonce.job.job import Job
+from tokenonce.model.build import build
+from tokenonce.model.save import keep_weights
+from tokenonce.model.scorer import Scorer
+
+
+@torch.no_grad()
+def run(job: Job, item: Json) -> None:
+    first, *others = item["origins"]
+    model = build(job.store, first)
+    state = model.state_dict()
+    # Tied weights have several names, and must be summed once. Whole numbers, such as counters, are the first model's.
+    summed = {tensor.data_ptr(): name for name, tensor in state.items() if tensor.is_floating_point()}.values()
+    for origin in others:
+        other = build(job.store, origin).state_dict()
+        for name in summed:
+            state[name] += other[name]
+        del other  # two models in memory, however many are averaged
+    for name in summed:
+        state[name] /= len(item["origins"])
+    files = keep_weights(job.store, Scorer(model, first["objective"], "factory" in first), state)
+    job.store.commit("run", item["key"], files, parameters=sum(each.numel() for each in model.parameters()))

@@ -1,0 +1,1 @@
+"""The stage `cut`: raw files into pieces of text."""

@@ -1,0 +1,118 @@
+"""Dolma's files, which OLMo reads: raw ids under a `.npy` name, and a sidecar that says where each document is from."""
+
+import csv
+import io
+import json
+import math
+from collections.abc import Iterator
+from functools import lru_cache
+
+import numpy as np
+from isal import igzip
+
+from tokenonce.config.base import Json
+from tokenonce.data.lines import read_origins
+from tokenonce.stages.export.documents import Batch
+from tokenonce.stages.export.layout import Layout, Part
+
+
+def write(layout: Layout) -> str:
+    for part in layout.parts:
+        with (
+            layout.new(f"{_stem(part)}.npy").open("wb") as tokens,
+            layout.new(f"{_stem(part)}.csv.gz").open("wb") as packed,
+            igzip.IGzipFile(filename="", fileobj=packed, mode="wb", compresslevel=1, mtime=0) as sidecar,
+        ):
+            for batch, rows in _with_rows(layout, part):
+                tokens.write(batch.ids.data)
+                sidecar.write(rows)
+    layout.write_lines("olmo.yaml", _olmo_lines(layout))
+    if layout.weighted:
+        layout.write_lines("olmo_core_mix.yaml", _mix_lines(layout))
+        layout.say("OLMo's `data.paths` has no weights. olmo_core_mix.yaml, in the export, has them for OLMo-core.")
+    return "olmo.yaml"
+
+
+def _stem(part: Part) -> str:
+    return f"{part.split}/{part.source}/part-0-00000"
+
+
+def _with_rows(layout: Layout, part: Part) -> Iterator[tuple[Batch, bytes]]:
+    cut_record = lru_cache(1)(lambda key: layout.store.record("cut", key))
+
+    @lru_cache(1)
+    def origins(shard: int) -> tuple[np.ndarray, np.ndarray]:
+        file, cut, piece = layout.view["origins"][str(shard)]
+        record = cut_record(cut)
+        assert record
+        return _origins(layout, file, record, piece)
+
+    written = 0
+    for batch in part.batches():
+        ends = written + np.cumsum(batch.lengths)
+        written = int(ends[-1])
+        hashes = np.stack([batch.rows["hash"], batch.rows["hash_low"]], axis=1).astype(">u8").tobytes().hex(" ", 16)
+        files, lines = (column[batch.rows["position"]].tolist() for column in origins(batch.shard))
+        text = io.StringIO()
+        starts = ends - batch.lengths
+        csv.writer(text).writerows(zip(starts.tolist(), ends.tolist(), hashes.split(), files, lines, strict=True))
+        yield batch, text.getvalue().encode(errors="backslashreplace")
+
+
+def _origins(layout: Layout, name: str, cut: Json, piece: int) -> tuple[np.ndarray, np.ndarray]:
+    """The file and the line of every document of a piece."""
+    members, lines = read_origins(layout.store, cut, piece)
+    names = [name, *(f"{name}/{member}" if member else name for _, member in members)]
+    names = [" ".join(each.splitlines()) for each in names]  # OLMo-core takes each line for a row
+    counts = np.diff([0, *(first for first, _ in members), len(lines)])
+    return np.repeat(np.array(names, object), counts), np.array(lines)
+
+
+def _paths(layout: Layout, parts: list[Part], indent: int) -> list[str]:
+    return [f"{' ' * indent}- {json.dumps(layout.final(_stem(part) + '.npy'), ensure_ascii=False)}" for part in parts]
+
+
+def _olmo_lines(layout: Layout) -> list[str]:
+    tokenizer = layout.tokenizer
+    lines = [
+        "# Merge these into OLMo's config.",
+        "model:",
+        f"  vocab_size: {tokenizer['vocab_size']}",
+        f"  embedding_size: {math.ceil(tokenizer['vocab_size'] / 128) * 128}",
+        f"  eos_token_id: {tokenizer['eos_id']}",
+        f"  pad_token_id: {tokenizer['eos_id'] if tokenizer['pad_id'] is None else tokenizer['pad_id']}",
+        "tokenizer:",
+        f"  identifier: {json.dumps(layout.final('tokenizer/tokenizer.json'), ensure_ascii=False)}",
+        "data:",
+        f"  memmap_dtype: {layout.dtype}",
+    ]
+    if layout.weighted:
+        shares = ", ".join(f"{part.source} {part.weight:g}" for part in layout.split("train"))
+        lines += [
+            f"  # OLMo reads these in their natural proportions. The dataset's weights are {shares}:",
+            "  # olmo_core_mix.yaml gives them to OLMo-core.",
+        ]
+    lines += ["  paths:", *_paths(layout, layout.split("train"), 4)]
+    if held := layout.split("validation"):
+        lines += ["evaluators:", "  - label: validation", "    data:", f"      memmap_dtype: {layout.dtype}"]
+        lines += ["      paths:", *_paths(layout, held, 8)]
+    return lines
+
+
+def _mix_lines(layout: Layout) -> list[str]:
+    parts = layout.split("train")
+    most = max(part.tokens / (part.weight or 1) for part in parts)
+    lines = [
+        f"# For OLMo-core's SourceMixtureList.from_yaml, in a dataset of dtype {layout.dtype}.",
+        f"# The repetitions allow for up to {int(most):,} requested_tokens, which is every source at least once.",
+        "sources:",
+    ]
+    for part in parts:
+        lines += [
+            f"  - source_name: {json.dumps(part.source, ensure_ascii=False)}",
+            f"    target_ratio: {part.weight:.12f}",
+            f"    max_repetition_ratio: {math.floor(most * (part.weight or 1) / part.tokens) + 1}.0",
+            "    paths:",
+            *_paths(layout, [part], 6),
+        ]
+    return lines

@@ -1,0 +1,173 @@
+"""Whether the model suits the run. A transformers model is measured without memory, and run only in miniature."""
+
+import importlib.util
+import math
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import safetensors
+import torch
+from torch import nn
+
+from tokenonce.config.base import Json
+from tokenonce.config.errors import UserError
+from tokenonce.model.build import CONTEXT_NAMES, build, configure, context_length, position_offset, skeleton
+from tokenonce.model.factory import describe
+from tokenonce.model.layers import checkpoint_activations, is_torchscript
+from tokenonce.model.probe import check_causal, check_isolation
+from tokenonce.model.scorer import Scorer
+from tokenonce.stages.gate.miniature import miniature
+from tokenonce.store import Store
+
+
+def check_model(store: Store, item: Json) -> Json:
+    origin = item["model"]
+    with _blaming("the model cannot be built", "Check its `config`."):
+        model = _outline(store, origin)
+    for name, parent in item["parents"].items():
+        if parent != origin:
+            with _blaming(f"the model of {name} cannot be built", "Check its `config`."):
+                _check_alike(model, origin, _outline(store, parent), parent, name, item)
+    if "factory" in origin:
+        _try_own_module(Scorer(model, origin["objective"], own_code=True), item)
+    else:
+        _check_limits(model, item)
+        _check_weights(store, origin, model)
+        if small := miniature(model, origin["objective"]):
+            with _blaming("the model fails on a small batch", "Check its `config`."):
+                _try(Scorer(small, origin["objective"]), torch.arange(8, 16)[None, : context_length(small)], item)
+    scalars = [name for name, weight in model.named_parameters() if not weight.ndim]
+    if scalars and item["execution"].get("sharding"):
+        raise UserError(f"`sharding: fsdp` cannot divide the scalar {scalars[0]}. Give it the shape [1].")
+    if item["execution"].get("tensorboard") and not importlib.util.find_spec("tensorboard"):
+        raise UserError("`tensorboard: true` needs TensorBoard. Run `pip install tensorboard`.")
+    return _size(model, item)
+
+
+def _outline(store: Store, origin: Json) -> nn.Module:
+    return build(store, origin) if "factory" in origin else skeleton(configure(store, origin), origin["objective"])
+
+
+def _check_alike(model: nn.Module, origin: Json, other: nn.Module, other_origin: Json, name: str, item: Json) -> None:
+    ours, theirs = _traits(model, origin, item["averages"]), _traits(other, other_origin, item["averages"])
+    for trait in {**ours, **theirs}:
+        if ours.get(trait) != theirs.get(trait):
+            difference = f"{trait} is {theirs.get(trait, 'absent')}, against {ours.get(trait, 'none')}"
+            if item["averages"]:
+                raise UserError(
+                    f"cannot average unlike models: in {name}, {difference} in {next(iter(item['parents']))}. "
+                    "Average runs that continue one model."
+                )
+            raise UserError(
+                f"it cannot take the weights of {name}, whose {difference} here. "
+                "Keep its objective, and let `config` change no shape."
+            )
+
+
+def _traits(model: Any, origin: Json, with_settings: bool) -> Json:
+    """What two models must share for one's weights to fit the other; `with_settings`, to mean the same there."""
+    traits = {"objective": origin["objective"], "class": type(model).__name__}
+    if with_settings and "factory" not in origin:
+        harmless = ("drop", "token_id", "initializer", "_name_or_path", "version", "architectures", "dtype", "cache")
+        traits |= {
+            name: value for name, value in model.config.to_dict().items() if not any(w in name for w in harmless)
+        }
+    return traits | {f"shape of {name}": list(tensor.shape) for name, tensor in model.state_dict().items()}
+
+
+def _check_limits(model: Any, item: Json) -> None:
+    config, origin = model.config.get_text_config(), item["model"]
+    _check_vocabulary(
+        config.vocab_size, item, "Leave `vocab_size` out of a new model's `config`, or use its tokenizer."
+    )
+    heads, shared = (getattr(config, name, None) for name in ("num_attention_heads", "num_key_value_heads"))
+    if isinstance(heads, int) and isinstance(shared, int) and shared and heads % shared:
+        raise UserError(
+            f"{heads} attention heads cannot share {shared} key heads. Set `num_key_value_heads` in `config`."
+        )
+    context = context_length(model)
+    if context and item["length"] and item["length"] > context:
+        name = next(config.attribute_map.get(name, name) for name in CONTEXT_NAMES if hasattr(config, name))
+        offset = position_offset(model)
+        why = f" ({name} is {context + offset:,}, and positions start at {offset})" if offset else ""
+        cure = f", or give the model a `config` with `{name}: {item['length'] + offset}` when it is new"
+        raise UserError(
+            f"a `sequence_length` of {item['length']:,} is too long for the model, which takes {context:,}{why}. "
+            f"Lower it{cure if 'type' in origin else ''}."
+        )
+
+
+def _check_vocabulary(size: int, item: Json, cure: str) -> None:
+    if (needed := item["tokenizer"]["vocab_size"]) > size:
+        raise UserError(f"the tokenizer has {needed:,} tokens, too many for the model's vocabulary of {size:,}. {cure}")
+
+
+def _check_weights(store: Store, origin: Json, model: nn.Module) -> None:
+    """Only the headers of a pretrained model's files are read."""
+    if "weights" not in origin:
+        return
+    stored, needed = 0, sum(weight.numel() for weight in model.parameters())
+    for name, file in origin["weights"].items():
+        if name.endswith(".safetensors"):
+            with _blaming(f"{name} is damaged", "Replace it."), safetensors.safe_open(store.path(file), "pt") as held:
+                stored += sum(math.prod(held.get_slice(key).get_shape()) for key in held.keys())  # noqa: SIM118
+    if stored < needed:
+        raise UserError(
+            f"the model needs {needed:,} weights, and its files hold {stored:,}. "
+            "Use one that is not quantized, and was saved with its language-modelling head."
+        )
+
+
+def _try_own_module(scorer: Scorer, item: Json) -> None:
+    """Nothing tells what a user's module takes, so it is run as it is, on one sequence."""
+    largest = item["tokenizer"]["vocab_size"] - 1
+    ids = torch.arange(item["length"] or scorer.context())[None] % 64 % largest
+    failure = f"the model fails on a sequence of {ids.shape[1]:,} ids"
+    with _blaming(failure, "It should take [batch, length] ids; is `sequence_length` too long?"), torch.no_grad():
+        shape = scorer.logits(ids).shape
+    if shape[:2] != ids.shape:
+        raise UserError(f"the model should return logits of the shape [1, {ids.shape[1]}, vocabulary], not {[*shape]}.")
+    _check_vocabulary(shape[2], item, "Use the tokenizer that the model was made for.")
+    ids[0, -1] = largest
+    for setting in ("sharding", "compile"):
+        if item["execution"].get(setting) and is_torchscript(scorer.model):
+            raise UserError(f"a TorchScript model cannot be used with `{setting}`. Remove that from `execution`.")
+    if item["train"] and not any(weight.requires_grad for weight in scorer.parameters()):
+        raise UserError("the model has no parameters to train. A frozen or optimized TorchScript file has lost them.")
+    with _blaming(
+        "the model fails on a batch of 2 sequences", "It should take any number, and all the tokenizer's ids."
+    ):
+        _try(scorer, ids.repeat(2, 1), item)
+
+
+def _try(scorer: Scorer, ids: torch.Tensor, item: Json) -> None:
+    if scorer.objective == "causal":
+        check_causal(scorer, ids)
+    if not item["train"]:
+        return
+    if item["train"]["packing"] == "isolated":
+        check_isolation(scorer)
+    if item["execution"].get("activation_checkpointing"):
+        checkpoint_activations(scorer)
+    scorer.choose_loss()
+    scorer.train()(ids, torch.arange(2), ids[0, :2]).backward()
+
+
+def _size(model: nn.Module, item: Json) -> Json:
+    """Weights are float32; one that is trained also has a gradient and Adam's two moments."""
+    weights = list(model.parameters())
+    size = sum(weight.numel() * (16 if item["train"] and weight.requires_grad else 4) for weight in weights)
+    sharded_over = item["ranks"] if item["execution"].get("sharding") == "fsdp" else 1
+    return {"parameters": sum(weight.numel() for weight in weights), "bytes_per_gpu": size // sharded_over}
+
+
+@contextmanager
+def _blaming(what: str, cure: str) -> Iterator[None]:
+    """Whatever a model's code raises here comes from the user's settings or module."""
+    try:
+        yield
+    except (UserError, MemoryError):
+        raise
+    except Exception as error:
+        raise UserError(f"{what}: {describe(error)}. {cure}") from None

@@ -1,0 +1,74 @@
+"""A run's model card, in the Hugging Face Hub's form."""
+
+import re
+from collections.abc import Iterable
+from typing import Any
+
+from tokenonce.config.base import Json
+from tokenonce.stages.publish.report.formatting import percent, score, setting_text
+from tokenonce.stages.publish.report.scores import METRICS
+
+_USE = {"causal": ("text-generation", "AutoModelForCausalLM"), "masked": ("fill-mask", "AutoModelForMaskedLM")}
+
+
+def model_card(run: Json) -> str:
+    pipeline, auto_class = _USE[run["objective"]]
+    library = [] if run["factory"] else ["library_name: transformers", f"pipeline_tag: {pipeline}"]
+    size = f" of {run['parameters']:,} parameters" if run["parameters"] else ""
+    history = "This run did not train it."
+    if run["trained"]:
+        history = f"It was trained for {run['steps']:,} steps, on {run['tokens']:,} tokens of {_code(run['dataset'])}."
+    lines = ["---", *library, "tags: [tokenonce]", "---", "", f"# {_code(run['name'])}", ""]
+    lines += [f"A {run['objective']} language model{size} ({_code(run['model'])}). {history}", "", "## Use", ""]
+    if run["factory"]:
+        lines.append("Build the module with the call in `factory.json`, then load `model.safetensors` into it.")
+    else:
+        lines += [
+            "```python",
+            f"from transformers import {auto_class}, AutoTokenizer",
+            "",
+            'folder = "."  # this folder',
+            f"model = {auto_class}.from_pretrained(folder)",
+            "tokenizer = AutoTokenizer.from_pretrained(folder)",
+            "```",
+        ]
+    lines += _table("Scores", ("Task", "Metric", "Value", "Standard error"), _scores(run["metrics"]))
+    if run["objective"] == "masked" and set(run["metrics"]) - {"validation"}:
+        lines += ["", "Tasks are scored by pseudo-likelihood, which cannot be compared with a causal model's loss."]
+    lines += _table("Training data", ("Source", "Tokens", "Share of training"), _sources(run))
+    lines += _table("Settings", ("Setting", "Value"), _as_code(run["settings"].items()))
+    made = {fact: run[fact] for fact in ("key", "dataset_key", "device", "ranks", "precision")} | (
+        run["versions"] or {}
+    )
+    lines += _table("Provenance", ("What", "Value"), _as_code(made.items()))
+    lines += ["", "The model has had no test for safety or bias here, and may repeat text that it was trained on."]
+    return "\n".join(lines) + "\n"
+
+
+def _scores(metrics: Json) -> Iterable[tuple[str, ...]]:
+    for task, scores in metrics.items():
+        for metric in filter(scores.__contains__, METRICS):
+            error = scores.get(f"{metric}_stderr")
+            yield _code(task), metric, score(metric, scores[metric]), "" if error is None else score(metric, error)
+
+
+def _sources(run: Json) -> Iterable[tuple[str, ...]]:
+    for name, tokens in run["sources"].items():
+        share = run["shares"][name] if run["shares"] else tokens / sum(run["sources"].values())
+        yield _code(name), f"{tokens:,}", percent(share)
+
+
+def _as_code(pairs: Iterable[tuple[str, Any]]) -> Iterable[tuple[str, ...]]:
+    return ((_code(name), _code(setting_text(value))) for name, value in pairs if value is not None)
+
+
+def _table(title: str, header: tuple[str, ...], rows: Iterable[tuple[str, ...]]) -> list[str]:
+    body = ["| " + " | ".join(cell.replace("|", "\\|") for cell in row) + " |" for row in rows]
+    return ["", f"## {title}", "", f"| {' | '.join(header)} |", "|---" * len(header) + "|", *body] if body else []
+
+
+def _code(text: str) -> str:
+    """A code span that the text cannot end, so that it is never taken for markup."""
+    text = " ".join(text.split()) or " "
+    fence = "`" * (max(map(len, re.findall("`+", text)), default=0) + 1)
+    return f"{fence} {text} {fence}" if len(fence) > 1 else f"`{text}`"

@@ -1,0 +1,93 @@
+"""What the report says of a dataset: its funnel, mixture, lengths and samples.
+
+The report is written on the login node, so it reads a bounded number of shards however large the corpus.
+"""
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from tokenonce.config.base import Json
+from tokenonce.data.dataset import SPLITS, Dataset
+from tokenonce.store import Store
+
+if TYPE_CHECKING:
+    from tokenizers import Tokenizer
+
+MOST_SHARDS = 32  # of each source
+SAMPLES, SAMPLE_TOKENS, SAMPLE_CHARACTERS = 3, 200, 500
+DOUBLINGS = 33
+
+
+def describe_dataset(store: Store, view: Json, sources: Json, load: Callable[[Json], "Tokenizer"]) -> Json:
+    """`sources` are the view's, by name."""
+    record, tokenizer = store.record("dataset", view["record"]), store.record("tokenizer", view["tokenizer"])
+    assert record and tokenizer
+    train_tokens = sum(source["train"]["tokens"] for source in record["sources"])
+    rows = []
+    for name in view["listed"]:
+        number = view["names"].index(name)
+        selected, dataset = record["sources"][number], Dataset(store, record)
+        late = {"duplicate": selected["duplicates"], "contaminated": selected["contaminated"]}
+        shards = [shard["number"] for shard in record["shards"] if shard["source"] == number]
+        read = shards[:: -(-len(shards) // MOST_SHARDS) or 1]
+        natural = selected["train"]["tokens"] / max(train_tokens, 1)
+        rows.append(
+            {
+                **funnel(sources[name], late),
+                **{split: selected[split] for split in SPLITS},
+                **{fact: sum(selected[split][fact] for split in SPLITS) for fact in ("tokens", "bytes")},
+                "natural": natural,
+                "share": view["weights"][number] if view["weights"] else natural,
+                "lengths": _lengths(dataset, read),
+                "sampled": (len(read), len(shards)) if len(read) < len(shards) else None,
+                "samples": _samples(dataset, read, load(tokenizer)),
+            }
+        )
+    used = np.flatnonzero(sum(row["lengths"]["counts"] for row in rows))
+    return {
+        **view,
+        "sources": rows,
+        "vocab_size": tokenizer["vocab_size"],
+        "doublings": range(used[0], used[-1] + 1) if len(used) else range(0),
+        **{fact: sum(row[fact] for row in rows) for fact in ("kept", "tokens")},
+    }
+
+
+def funnel(source: Json, dropped_later: dict[str, int]) -> Json:
+    dropped = {reason: count for reason, count in (source["dropped"] | dropped_later).items() if count}
+    return {
+        "name": source["name"],
+        "read": source["read"],
+        "kept": source["read"] - sum(dropped.values()),
+        "dropped": sorted(dropped.items(), key=lambda each: (-each[1], each[0])),
+    }
+
+
+def _lengths(dataset: Dataset, shards: list[int]) -> Json:
+    """`counts[n]` documents have from 2**n to under 2**(n + 1) tokens."""
+    found = [np.unique(ends - starts, return_counts=True) for _, starts, ends in map(dataset.bounds, shards)]
+    lengths, counts = (np.concatenate([np.empty(0, np.int64), *(each[n] for each in found)]) for n in (0, 1))
+    doublings = np.bincount(np.frexp(lengths)[1] - 1, counts, DOUBLINGS).astype(np.int64)
+    if not len(lengths):
+        return {"counts": doublings}
+    order = np.argsort(lengths)
+    median = lengths[order][np.searchsorted(np.cumsum(counts[order]), counts.sum() / 2)]
+    return {"counts": doublings, "median": int(median), "longest": int(lengths.max())}
+
+
+def _samples(dataset: Dataset, shards: list[int], tokenizer: "Tokenizer") -> list[Json]:
+    """The documents with the highest hashes: a fair draw, and the same one each time."""
+    drawn = []
+    for shard in shards:
+        rows, starts, ends = dataset.bounds(shard)
+        hashes = dataset.index(shard)["hash"][rows]
+        drawn += [(int(hashes[n]), shard, int(starts[n]), int(ends[n])) for n in np.argsort(hashes)[-SAMPLES:]]
+    samples = []
+    for _, shard, start, end in sorted(drawn, reverse=True)[:SAMPLES]:
+        text = tokenizer.decode(dataset.tokens(shard)[start:end][:SAMPLE_TOKENS].tolist())
+        cut = end - start > SAMPLE_TOKENS or len(text) > SAMPLE_CHARACTERS
+        shown = text[:SAMPLE_CHARACTERS].rstrip("\ufffd") + "…" if cut else text  # the cut may split a character
+        samples.append({"tokens": end - start, "text": shown})
+    return samples

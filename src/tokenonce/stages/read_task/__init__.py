@@ -1,0 +1,1 @@
+"""The stage `read_task`: a task's files into its items."""

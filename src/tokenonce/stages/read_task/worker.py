@@ -1,0 +1,64 @@
+"""The `read_task` job: a task's files in, its items out as JSON Lines."""
+
+import json
+from contextlib import ExitStack
+from itertools import chain, islice
+
+from tokenonce.config.base import Json
+from tokenonce.config.errors import UserError, some
+from tokenonce.config.job import Questions
+from tokenonce.config.reading import Reading
+from tokenonce.data.readers import format_hint, read_documents
+from tokenonce.job.job import Job
+from tokenonce.stages.read_task.items import ItemReader
+from tokenonce.store.keys import make_key
+from tokenonce.store.stamps import reading
+
+
+def items_key(recipe: Json, files: list[Json], labels: list[Json]) -> str:
+    """`files` and `labels` (none or one) have each file's `name` and `sha256`."""
+    contents = [(file["sha256"], format_hint(file["name"])) for file in files]
+    return make_key("items", recipe, contents, [file["sha256"] for file in labels])
+
+
+def run(job: Job, item: Json) -> None:
+    with ExitStack() as stack:
+        for file in item["files"] + item["labels"]:
+            file["sha256"] = file["sha256"] or stack.enter_context(reading(job.ledger, file["path"]))
+        key = items_key(item["recipe"], item["files"], item["labels"])
+        if not job.force and job.store.finished("items", key):
+            return
+        made = _read(job, Questions.restore(item["recipe"]), item["files"], item["labels"])
+    # Only now is it certain that the bytes which were read are those which were hashed.
+    job.store.commit("items", key, **made)
+
+
+def _read(job: Job, questions: Questions, files: list[Json], labels: list[Json]) -> Json:
+    reader, count = ItemReader(questions, _label_lines(labels[0]) if labels else None), 0
+    items = chain.from_iterable(reader.read(file["path"], file["name"]) for file in files)
+    with job.store.draft() as draft:
+        with draft.open("w", encoding="ascii") as out:
+            for item in islice(items, questions.limit):
+                out.write(json.dumps(item) + "\n")
+                count += 1
+        left_out = ", ".join(f"{number:,} ({reason})" for reason, number in reader.skipped.items())
+        if not count:
+            cure = f"Left out: {left_out}. Check `where` and the fields." if left_out else "Give it a file with text."
+            raise UserError(f"there is no item in {some(file['name'] for file in files)}. {cure}")
+        if reader.labels and count != questions.limit and len(reader.labels) != reader.records:
+            raise UserError(
+                f"{labels[0]['name']} has {len(reader.labels):,} labels for {reader.records:,} records. "
+                "It should have a line for each."
+            )
+        kept = job.store.keep(draft, ".jsonl")
+    if set(reader.skipped) - {"where"}:
+        job.say(f"has {count:,} items, and leaves out {left_out}")
+    if questions.type == "last_word" and count == 1 != questions.limit and "\n" in item["context"]:
+        job.say("has a single item of several lines. If each line is an item, set `split_by: line`.")
+    facts = {"type": questions.type, "choice_prefix": questions.choice_prefix, "items": count}
+    return {"files": {"items": kept}, **facts, "dropped": reader.skipped}
+
+
+def _label_lines(file: Json) -> list[str]:
+    texts = read_documents(file["path"], file["name"], Reading(format="text"), lambda reason, where: None)
+    return [line for _, _, text in texts for line in text.decode().rstrip().splitlines()]

@@ -1,0 +1,63 @@
+"""The `sign` job: a piece's MinHash signatures, as one 64-bit hash for each band of each document."""
+
+import numpy as np
+import xxhash
+
+from tokenonce.config.base import Json
+from tokenonce.config.dedup import Dedup
+from tokenonce.data.arrays import ArrayWriter
+from tokenonce.data.pieces import read_piece
+from tokenonce.data.words import Stretches, scramble, word_batches
+from tokenonce.job.job import Job
+
+MOST_MINIMA = 1 << 22  # held at a time
+
+
+def run(job: Job, item: Json) -> None:
+    if not job.force and job.store.finished("signatures", item["key"]):
+        return
+    dedup = Dedup.restore(job.settings)
+    step = MOST_MINIMA // (dedup.bands * dedup.rows)
+    with ArrayWriter(job.store, np.uint64) as out:
+        for batch in read_piece(job.store, item["piece"]):
+            documents = list(filter(None, batch))
+            for start in range(0, len(documents), step):
+                out.append(signatures(documents[start : start + step], dedup).ravel())
+        file = out.keep()
+    job.store.commit("signatures", item["key"], {"bands": file}, documents=out.length // dedup.bands)
+
+
+def signatures(documents: list[bytes], dedup: Dedup) -> np.ndarray:
+    """[documents, bands]. No two bands share values, so all can be compared in one pool."""
+    minima, has_ngrams = _minima([document.decode() for document in documents], dedup)
+    bands = np.zeros((dedup.bands, len(documents)), np.uint64) + _constants(dedup.bands)[:, None]
+    for row in minima.reshape(dedup.rows, dedup.bands, -1):
+        bands = scramble(bands ^ row)
+    # A text too short for one n-gram matches only its exact copies.
+    short = np.flatnonzero(~has_ngrams)
+    whole = np.array([xxhash.xxh3_64_intdigest(documents[number]) for number in short], np.uint64)
+    bands[:, short] = scramble(bands[:, short] ^ whole)
+    return bands.T
+
+
+def _minima(texts: list[str], dedup: Dedup) -> tuple[np.ndarray, np.ndarray]:
+    """The least n-gram of each text under each permutation, and which texts have any."""
+    # The n-grams' hashes are already well mixed, so one multiplication permutes them. Odd numbers never reach 0.
+    permutations = _constants(dedup.bands * dedup.rows).astype(np.uint32) | np.uint32(1)
+    minima = np.full((len(permutations), len(texts)), 2**32 - 1, np.uint32)
+    has_ngrams = np.zeros(len(texts), bool)
+    for first, words in word_batches(texts, dedup.ngram - 1):
+        starts = np.flatnonzero(words.room() >= dedup.ngram)
+        ngrams = Stretches(words.hashes).hash(starts, starts + dedup.ngram).astype(np.uint32) | np.uint32(1)
+        bounds = np.searchsorted(starts, words.bounds)
+        present = np.flatnonzero(np.diff(bounds))
+        if len(present):
+            firsts, numbers = bounds[present], first + present
+            found = [np.minimum.reduceat(ngrams * permutation, firsts) for permutation in permutations]
+            minima[:, numbers] = np.minimum(minima[:, numbers], found)
+            has_ngrams[numbers] = True
+    return minima, has_ngrams
+
+
+def _constants(count: int) -> np.ndarray:
+    return scramble(np.arange(1, count + 1, dtype=np.uint64))

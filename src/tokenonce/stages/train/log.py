@@ -1,0 +1,81 @@
+"""Where a step's figures go: `log.jsonl`, the terminal or the job's log, and TensorBoard."""
+
+import json
+import math
+import shutil
+import sys
+from pathlib import Path
+
+from tqdm import tqdm
+
+from tokenonce.config.base import Json
+from tokenonce.store.files import remove, sync
+
+
+class Log:
+    """Only rank 0 has one. It goes on from the step `done`, and forgets what was logged of later steps."""
+
+    def __init__(self, path: Path, title: str, done: int, steps: int, tensorboard: Path | None) -> None:
+        self.path, self.title, self.steps = path, title, steps
+        _cut_after(path, done)
+        width, height = shutil.get_terminal_size()  # tqdm's own look-up shows nothing where a terminal has no size
+        shape = {"ncols": width, "nrows": height, "bar_format": "{desc} {n}/{total} |{bar}| {remaining}{postfix}"}
+        self.bar = tqdm(desc=title, initial=done, total=steps, disable=not sys.stderr.isatty(), **shape)
+        self.board = None
+        if tensorboard:
+            from torch.utils.tensorboard import SummaryWriter
+
+            if not done:
+                remove(tensorboard)
+            self.board = SummaryWriter(str(tensorboard), purge_step=done + 1)
+
+    def advance(self) -> None:
+        self.bar.update()
+
+    def write(self, line: Json) -> None:
+        with self.path.open("a", encoding="utf-8") as file:
+            file.write(json.dumps(line) + "\n")
+        if self.bar.disable:
+            print(f"{self.title}: step {line['step']:,}/{self.steps:,}, {_summary(line)}", file=sys.stderr, flush=True)
+        else:
+            self.bar.set_postfix_str(_summary(line))
+        if self.board:
+            for name, value in line.items():
+                if name != "step" and value is not None:
+                    self.board.add_scalar(name, value, line["step"])
+
+    def flush(self) -> None:
+        """Before a checkpoint, so that no crash leaves the log behind it."""
+        sync(self.path)
+        if self.board:
+            self.board.flush()
+
+    def close(self) -> None:
+        self.bar.close()
+        if self.board:
+            self.board.close()
+
+
+def _summary(line: Json) -> str:
+    parts = [
+        f"loss {line['loss']:.4f}",
+        f"perplexity {math.exp(min(line['loss'], 30)):,.1f}",
+        f"{line['tokens_per_second']:,.0f} tokens/s",
+        *([f"MFU {line['mfu']:.1%}"] if "mfu" in line else []),
+        *([f"validation loss {line['validation_loss']:.4f}"] if "validation_loss" in line else []),
+    ]
+    return ", ".join(parts)
+
+
+def _cut_after(path: Path, step: int) -> None:
+    path.touch()
+    with path.open("r+b") as file:
+        kept = 0
+        for line in file:
+            try:
+                if not line.endswith(b"\n") or json.loads(line)["step"] > step:
+                    break
+            except ValueError:  # a crash can leave anything after the last flush
+                break
+            kept += len(line)
+        file.truncate(kept)

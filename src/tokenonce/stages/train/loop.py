@@ -1,0 +1,112 @@
+"""The training loop, from the newest checkpoint to the run's record."""
+
+import math
+import time
+from collections.abc import Callable
+from contextlib import closing
+from pathlib import Path
+
+import torch
+from torch._dynamo.exc import TorchDynamoException
+
+from tokenonce.config.base import Json
+from tokenonce.config.errors import UserError
+from tokenonce.job.job import Job
+from tokenonce.model.device import device_name, explaining_memory
+from tokenonce.model.factory import describe
+from tokenonce.model.validation import validation_sums
+from tokenonce.stages.train.feed import read_ahead, shares
+from tokenonce.stages.train.learner import Learner
+from tokenonce.stages.train.parallel import reshard
+from tokenonce.stages.train.ranks import joined
+from tokenonce.stages.train.schedule import learning_rate
+from tokenonce.stages.train.session import Session, commit, resume, save
+from tokenonce.stages.train.speed import Meter, flops_per_token, peak_flops
+
+CHECKPOINT_SECONDS = 15 * 60
+LESS_MEMORY = (
+    "Under the run's `execution`, lower `micro_batch_size`, or set `activation_checkpointing: true` or "
+    "`sharding: fsdp`. The run then resumes."
+)
+
+
+def train(job: Job, item: Json, folder: Path, should_stop: Callable[[], bool]) -> bool:
+    """Whether the run is finished. If not, it was asked to stop, and has a checkpoint."""
+    with joined() as ranks, explaining_memory(LESS_MEMORY):
+        session = resume(job, item, folder, ranks)
+        try:
+            _take_steps(session, should_stop)
+        except TorchDynamoException as error:
+            raise UserError(f"torch.compile failed: {describe(error)}. Remove `compile` to resume.") from None
+        finally:
+            if session.log:
+                session.log.close()
+        if session.progress.step < session.mixture.steps:
+            if ranks.leads:
+                job.say(f"stopped with a checkpoint at step {session.progress.step:,} of {session.mixture.steps:,}.")
+            return False
+        commit(job, item["key"], session)
+        return True
+
+
+def _take_steps(session: Session, should_stop: Callable[[], bool]) -> None:
+    learner, progress, execution, steps = session.learner, session.progress, session.execution, session.mixture.steps
+    ranks, meter = learner.ranks, _meter(session)
+    mine = (ranks.rank, ranks.count, session.micro_batch_size, session.trim)
+    with closing(read_ahead(shares(session.mixture, session.layout, progress.drawn, *mine))) as feed:
+        for step in range(progress.step + 1, steps + 1):
+            meter.start_step()
+            share = next(feed)
+            meter.data_came()
+            rate = learning_rate(learner.training, step, steps)
+            part, norm = learner.step(step, share.batches, rate)
+            overdue = not execution.checkpoint_every and time.monotonic() - session.clock > CHECKPOINT_SECONDS
+            # One exchange, so that all ranks log, save and stop at the same step.
+            news = torch.tensor([share.tokens, should_stop(), overdue], dtype=torch.float64, device=ranks.device)
+            loss, tokens, stop, due = ranks.sum(torch.cat([part.double()[None], news])).tolist()
+            _check_finite(learner, step, loss, norm.item())
+            progress.step, progress.drawn = step, share.drawn
+            progress.tokens += int(tokens)
+            meter.end_step(int(tokens))
+            validation = _validate(session) if _falls_on(step, execution.evaluate_every) and not stop else {}
+            if session.log:
+                session.log.advance()
+                if step in (1, steps) or _falls_on(step, execution.log_every) or validation:
+                    line = {"step": step, "loss": loss, "learning_rate": rate, "tokens": progress.tokens}
+                    gradient = {"gradient_norm": norm.item() if norm.isfinite() else None}
+                    session.log.write(line | meter.read() | {"ranks": ranks.count} | gradient | validation)
+            if stop or (step < steps and (due or _falls_on(step, execution.checkpoint_every))):
+                save(session)
+            if stop:
+                return
+
+
+def _falls_on(step: int, every: int | None) -> bool:
+    return every is not None and step % every == 0
+
+
+def _meter(session: Session) -> Meter:
+    ranks = session.learner.ranks
+    peak = peak_flops(device_name(ranks.device), session.learner.precision)
+    cost = peak and flops_per_token(session.learner.scorer, session.layout)
+    return Meter(ranks.device, peak * ranks.count / cost if peak and cost else None)
+
+
+def _check_finite(learner: Learner, step: int, loss: float, norm: float) -> None:
+    # Under fp16 a gradient that overflows is skipped, and the loss is scaled down.
+    if not math.isfinite(loss) or not (math.isfinite(norm) or learner.precision == "fp16"):
+        what = "gradient" if math.isfinite(loss) else "loss"
+        precision = ", or leave fp16 for another `precision`" if learner.precision == "fp16" else ""
+        learner.ranks.fail(
+            f"the {what} is not finite at step {step:,}. Lower `learning_rate` or lengthen `warmup`{precision}."
+        )
+
+
+def _validate(session: Session) -> Json:
+    learner, ranks = session.learner, session.learner.ranks
+    learner.scorer.eval()
+    mine = (session.micro_batch_size, session.trim, ranks.rank, ranks.count)
+    loss, tokens = ranks.sum(validation_sums(learner.loss, session.dataset, session.layout, *mine)).sum(0).tolist()
+    learner.scorer.train()
+    reshard(learner.wrapped)
+    return {"validation_loss": loss / tokens} if tokens else {}

@@ -1,0 +1,122 @@
+"""A run's state on one rank: taken up from a checkpoint, and left as another or as the run's record."""
+
+import shutil
+import time
+from dataclasses import asdict, dataclass
+from pathlib import Path
+
+import torch
+import transformers
+
+from tokenonce import __version__
+from tokenonce.config.base import Json
+from tokenonce.config.training import Execution, Training
+from tokenonce.data.dataset import Dataset
+from tokenonce.job.job import Job
+from tokenonce.model.batches.mixture import Mixture, open_mixture
+from tokenonce.model.batches.rows import Layout, training_layout
+from tokenonce.model.device import device_name
+from tokenonce.model.probe import check_isolation
+from tokenonce.model.save import keep_weights
+from tokenonce.stages.train import checkpoint
+from tokenonce.stages.train.learner import Learner, make_learner
+from tokenonce.stages.train.log import Log
+from tokenonce.stages.train.parallel import load_for_rank, whole_state
+from tokenonce.stages.train.ranks import Ranks
+from tokenonce.store.files import remove
+
+MICRO_BATCH_TOKENS = 16384
+
+
+@dataclass
+class Progress:
+    """What a checkpoint holds besides tensors."""
+
+    drawn: list[int]
+    step: int = 0
+    tokens: int = 0
+    device_seconds: float = 0  # wall time, times the ranks
+
+
+@dataclass
+class Session:
+    """What one rank has at hand between its start and its stop."""
+
+    folder: Path
+    execution: Execution
+    dataset: Dataset
+    layout: Layout
+    mixture: Mixture
+    learner: Learner
+    progress: Progress
+    log: Log | None
+    clock: float  # when `progress.device_seconds` was last brought up to date
+
+    @property
+    def micro_batch_size(self) -> int:
+        share = -(-self.mixture.training.batch_size // self.learner.ranks.count)
+        return min(share, self.execution.micro_batch_size or max(1, MICRO_BATCH_TOKENS // self.layout.length))
+
+    @property
+    def trim(self) -> bool:
+        return not (self.learner.scorer.own_code or self.execution.compile)
+
+    def count_time(self) -> None:
+        before, self.clock = self.clock, time.monotonic()
+        self.progress.device_seconds += (self.clock - before) * self.learner.ranks.count
+
+
+def resume(job: Job, item: Json, folder: Path, ranks: Ranks) -> Session:
+    clock = time.monotonic()
+    training, execution = Training.restore(item["train"]), Execution.restore(item["execution"])
+    dataset = Dataset(job.store, job.store.record("dataset", item["dataset"]) or {})
+    layout = training_layout(item["tokenizer"], item["model"]["objective"], training)
+    mixture = open_mixture(dataset, item["weights"], training, item["stretches"])
+    scorer = load_for_rank(job.store, item["model"], training.seed, execution, ranks)
+    if ranks.leads and training.packing == "isolated":
+        check_isolation(scorer)  # the gate tried only a miniature
+    learner = make_learner(scorer, training, execution, ranks)
+    progress = Progress([0] * len(mixture.parts))
+    if saved := checkpoint.load(folder, learner.tensors(), ranks, job.say):
+        progress = Progress(**saved["progress"])
+        learner.restore_scale(saved["scale"])
+        if ranks.leads:
+            job.say(f"resuming from the checkpoint at step {progress.step:,} of {mixture.steps:,}.")
+    board = Path(job.settings["results"], "tensorboard") if execution.tensorboard else None
+    log = Log(folder / "log.jsonl", job.subject, progress.step, mixture.steps, board) if ranks.leads else None
+    return Session(folder, execution, dataset, layout, mixture, learner, progress, log, clock)
+
+
+def save(session: Session) -> None:
+    learner, progress = session.learner, session.progress
+    if session.log:
+        session.log.flush()
+    session.count_time()
+    state = {"step": progress.step, "progress": asdict(progress), "scale": learner.scaler.state_dict()}
+    checkpoint.save(session.folder, learner.tensors(), state, session.execution.keep_checkpoints, learner.ranks)
+
+
+def commit(job: Job, key: str, session: Session) -> None:
+    learner, ranks = session.learner, session.learner.ranks
+    state = whole_state(learner.scorer, ranks)
+    if not ranks.leads:
+        return
+    files = keep_weights(job.store, learner.scorer, state)
+    with job.store.draft() as draft:
+        shutil.copyfile(session.folder / "log.jsonl", draft)
+        files["log.jsonl"] = job.store.keep(draft, ".jsonl")
+    session.count_time()
+    job.store.commit(
+        "run",
+        key,
+        files,
+        parameters=sum(weight.numel() for weight in learner.scorer.parameters()),
+        steps=session.progress.step,
+        tokens=session.progress.tokens,
+        device_seconds=round(session.progress.device_seconds, 2),
+        device=device_name(ranks.device),
+        ranks=ranks.count,
+        precision=learner.precision,
+        versions={"tokenonce": __version__, "torch": torch.__version__, "transformers": transformers.__version__},
+    )
+    remove(session.folder / "checkpoints")

@@ -1,0 +1,84 @@
+"""How fast training goes, and how much memory it takes."""
+
+import resource
+import sys
+import time
+from dataclasses import dataclass, field
+
+import torch
+
+from tokenonce.config.base import Json
+from tokenonce.model.batches.rows import Layout
+from tokenonce.model.scorer import Scorer
+
+# Dense 16-bit TFLOP/s, from the makers' data sheets. The first name that the device's name holds counts.
+# An MI250X shows as two devices.
+PEAKS = {
+    "H100 PCIe": 756,
+    "H100 NVL": 835,
+    "H200 NVL": 835,
+    "H100": 989,
+    "H200": 989,
+    "A100": 312,
+    "L40S": 362,
+    "V100-SXM": 125,
+    "MI250X": 191.5,
+    "MI300X": 1307,
+}
+
+
+def peak_flops(device_name: str, precision: str) -> float | None:
+    known = (peak * 1e12 for name, peak in PEAKS.items() if f" {name}" in device_name and "A1000" not in device_name)
+    return None if precision == "fp32" else next(known, None)
+
+
+def flops_per_token(scorer: Scorer, layout: Layout) -> float | None:
+    """As in the PaLM paper: 6 for each weight that a token is multiplied by, and attention over the whole sequence."""
+    config = None if scorer.own_code else scorer.model.config.get_text_config()
+    if not config or not hasattr(config, "num_attention_heads") or any("_experts" in name[1:] for name in vars(config)):
+        return None
+    head = scorer.model.get_output_embeddings().weight
+    looked_up = {head, *(each.weight for each in scorer.modules() if isinstance(each, torch.nn.Embedding))}
+    body = sum(weight.numel() for weight in scorer.parameters() if weight not in looked_up)
+    scored = layout.mask_probability if layout.objective == "masked" else 1
+    width = config.num_attention_heads * (getattr(config, "head_dim", None) or 0) or config.hidden_size
+    return 6 * (body + scored * head.numel()) + 12 * config.num_hidden_layers * width * layout.length
+
+
+def peak_memory(device: torch.device) -> int:
+    if device.type == "cuda":
+        return torch.cuda.max_memory_allocated(device)
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+
+
+@dataclass
+class Meter:
+    """Sums the steps since the last line of the log. Checkpoints and validation are not in its time."""
+
+    device: torch.device
+    best_tokens_per_second: float | None  # if all the GPUs did nothing but multiply
+    tokens: int = 0
+    seconds: float = 0
+    waited: float = 0
+    began: float = field(default_factory=time.perf_counter)
+
+    def start_step(self) -> None:
+        self.began = time.perf_counter()
+
+    def data_came(self) -> None:
+        self.waited += time.perf_counter() - self.began
+
+    def end_step(self, tokens: int) -> None:
+        self.tokens += tokens
+        self.seconds += time.perf_counter() - self.began
+
+    def read(self) -> Json:
+        speed = self.tokens / self.seconds
+        reading = {
+            "tokens_per_second": round(speed, 1),
+            "data_wait_seconds": round(self.waited, 6),
+            "step_seconds": round(self.seconds, 6),
+            "peak_memory": peak_memory(self.device),
+        }
+        self.tokens, self.seconds, self.waited = 0, 0, 0
+        return reading | ({"mfu": round(speed / self.best_tokens_per_second, 4)} if self.best_tokens_per_second else {})

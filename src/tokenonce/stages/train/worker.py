@@ -1,0 +1,80 @@
+"""The job `train`: one rank of a Slurm job, or the process that trains on a machine without Slurm."""
+
+import os
+import signal
+from pathlib import Path
+from types import FrameType
+
+from tokenonce.config.base import Json
+from tokenonce.job.job import Job
+from tokenonce.store.claim import claimed
+from tokenonce.store.files import remove, view_stamp
+
+INTERRUPTED = 75  # EX_TEMPFAIL: there is a checkpoint, and the job should run again
+STOP_SIGNALS = (signal.SIGUSR2, signal.SIGTERM, signal.SIGINT)
+
+
+def run(job: Job, item: Json) -> None:
+    folder = job.store.root / "runs" / item["key"]
+    os.environ.setdefault("TORCH_CPP_LOG_LEVEL", "ERROR")  # or every rank warns that DDP looks for unused weights
+    os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")  # huge pages: a CPU step spends less time on fresh memory
+    if "TOKENONCE_DEVICE" in os.environ:  # whoever started this rank holds the claim
+        _train_here(job, item, folder, _listen())
+        return
+    with claimed(folder):
+        if not job.force and job.store.finished("run", item["key"]):
+            return
+        heard = _listen()
+        from tokenonce.stages.train.launch import launch, local_ranks
+
+        device, ranks = local_ranks(item)
+        if ranks == 1:
+            _train_here(job, item, folder, heard)
+        elif status := launch(job, device, ranks, heard):
+            raise SystemExit(status)
+
+
+def _listen() -> list[int]:
+    """The list that signals to stop are added to, as they come."""
+    heard: list[int] = []
+
+    def note(number: int, frame: FrameType | None) -> None:
+        heard.append(number)
+        if number == signal.SIGINT:
+            signal.signal(number, signal.SIG_DFL)  # a second Ctrl-C does not wait for the checkpoint
+
+    for number in STOP_SIGNALS:
+        signal.signal(number, note)
+    return heard
+
+
+def _train_here(job: Job, item: Json, folder: Path, heard: list[int]) -> None:
+    if os.environ.get("RANK", "0") == "0":
+        _start_afresh_if_forced(job, folder)
+        _show_working_log(Path(job.settings["results"]), folder / "log.jsonl")
+    from tokenonce.stages.train.loop import train
+
+    finished = train(job, item, folder, lambda: bool(heard))
+    for number in STOP_SIGNALS:
+        signal.signal(number, signal.SIG_IGN)  # Python drops its handlers as it exits, and a late signal would kill it
+    if not finished:
+        raise SystemExit(INTERRUPTED)
+
+
+def _start_afresh_if_forced(job: Job, folder: Path) -> None:
+    """`-R train` discards checkpoints, but only once: the same task comes back after each time limit."""
+    folder.mkdir(parents=True, exist_ok=True)
+    marker = folder / "forced-by"
+    if job.force and not (marker.exists() and marker.read_text() == str(job.path.resolve())):
+        for name in ("checkpoints", "progress.json"):
+            remove(folder / name)
+        marker.write_text(str(job.path.resolve()))
+
+
+def _show_working_log(results: Path, log: Path) -> None:
+    results.mkdir(parents=True, exist_ok=True)
+    for name in ("model", "metrics.json", "log.jsonl"):
+        remove(view_stamp(results / name))
+        remove(results / name)
+    log.touch()
+    (results / "log.jsonl").symlink_to(log)

@@ -1,0 +1,110 @@
+"""Training a byte-level BPE on a sample of cleaned text.
+
+Passages are chosen by their seeded hash, and the trainer only counts words. So the result depends on the text and the
+settings, and not on the order of documents, the bounds of pieces or the number of threads.
+"""
+
+import json
+from collections.abc import Iterator
+
+import numpy as np
+from tokenizers import AddedToken, Tokenizer, decoders, models, pre_tokenizers, processors, trainers
+from xxhash import xxh3_64_intdigest
+
+from tokenonce.config.base import Json
+from tokenonce.config.errors import UserError, readable_size
+from tokenonce.config.tokenizer import TokenizerTraining
+from tokenonce.data.pieces import read_piece
+from tokenonce.data.tokenizers.adopt import adopt
+from tokenonce.job.job import Job
+from tokenonce.store import Store
+
+PASSAGE_BYTES = 4096  # a longer document is sampled in parts, so that one huge document can be sampled at all
+LOTS = 1 << 20
+SPECIAL_TOKENS = {
+    "gpt2": {"eos_token": "<|endoftext|>"},
+    "roberta": {
+        "bos_token": "<s>",
+        "pad_token": "<pad>",
+        "eos_token": "</s>",
+        "unk_token": "<unk>",
+        "mask_token": "<mask>",
+    },
+}
+
+
+def run(job: Job, item: Json) -> None:
+    if not job.force and job.store.finished("tokenizer", item["key"]):
+        return
+    training = TokenizerTraining.restore({"sources": ["unused"], **item["training"]})
+    size = sum(piece["bytes"] for piece in item["pieces"])
+    if not size:
+        raise UserError("its sources have no text to train a tokenizer on. Check their files, and what `clean` drops.")
+    tokenizer = _train(sample(job.store, item["pieces"], training.sample, training.seed), training)
+    if tokenizer.get_vocab_size() < training.vocab_size:
+        job.say(
+            f"{readable_size(min(size, training.sample))} of text gives only {tokenizer.get_vocab_size():,} tokens "
+            f"of the {training.vocab_size:,} asked for. Train on more text, or lower `vocab_size`."
+        )
+    with job.store.draft() as folder:
+        folder.mkdir()
+        (folder / "tokenizer.json").write_text(tokenizer.to_str(), encoding="utf-8")
+        (folder / "tokenizer_config.json").write_text(json.dumps(SPECIAL_TOKENS[training.style]))
+        adopt(job.store, item["key"], folder, None)
+
+
+def sample(store: Store, pieces: list[Json], most: int, seed: int) -> Iterator[str]:
+    """The passages with the lowest lots that fit in `most` bytes; the very lowest, even if it does not."""
+    last_lot = LOTS
+    if sum(piece["bytes"] for piece in pieces) > most:
+        sizes = np.zeros(LOTS, np.int64)
+        for passages, lots in _passages_with_lots(store, pieces, seed):
+            np.add.at(sizes, lots, np.fromiter(map(len, passages), np.int64, len(passages)))
+        last_lot = max(int(np.searchsorted(sizes.cumsum(), most, "right")) - 1, int(np.flatnonzero(sizes)[0]))
+    for passages, lots in _passages_with_lots(store, pieces, seed):
+        for number in np.flatnonzero(lots <= last_lot):
+            yield passages[number].decode()
+
+
+def _passages_with_lots(store: Store, pieces: list[Json], seed: int) -> Iterator[tuple[list[bytes], np.ndarray]]:
+    for piece in pieces:
+        for batch in read_piece(store, piece):
+            passages = [passage for text in batch for passage in _passages(text)]
+            lots = (xxh3_64_intdigest(passage, seed) % LOTS for passage in passages)
+            yield passages, np.fromiter(lots, np.int64, len(passages))
+
+
+def _passages(text: bytes) -> Iterator[bytes]:
+    start = 0
+    while len(text) - start > PASSAGE_BYTES:
+        stop = start + PASSAGE_BYTES
+        space = text.rfind(b" ", start + 1, stop)
+        stop = space if space > 0 else stop
+        while 0x80 <= text[stop] < 0xC0:  # within a character
+            stop -= 1
+        yield text[start:stop]
+        start = stop
+    if text:
+        yield text[start:]
+
+
+def _train(passages: Iterator[str], training: TokenizerTraining) -> Tokenizer:
+    tokenizer = Tokenizer(models.BPE())
+    tokenizer.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False)
+    tokenizer.decoder = decoders.ByteLevel()
+    special = [
+        # A mask stands for a word together with the space before it.
+        AddedToken(name, special=True, normalized=False, lstrip=role == "mask_token")
+        for role, name in SPECIAL_TOKENS[training.style].items()
+    ]
+    trainer = trainers.BpeTrainer(
+        vocab_size=training.vocab_size,
+        special_tokens=special,
+        initial_alphabet=pre_tokenizers.ByteLevel.alphabet(),
+        show_progress=False,
+    )
+    tokenizer.train_from_iterator(passages, trainer)
+    if training.style == "roberta":
+        end, start = ("</s>", 2), ("<s>", 0)  # the trainer numbers special tokens in the order given
+        tokenizer.post_processor = processors.RobertaProcessing(end, start, add_prefix_space=False)
+    return tokenizer

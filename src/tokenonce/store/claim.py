@@ -1,0 +1,179 @@
+"""One writer for a run's folder, among people and hosts, with no `flock`.
+
+A process's claim is a numbered file, `.claim-N`, whose mtime its holder keeps fresh. The highest number counts. Taking
+over means creating the next number, which only one process can do. The highest file is never deleted, so a number
+never counts twice.
+
+A Slurm job can outlive the process that submitted it, so it has a claim of its own, `.claim-job`. That one counts
+while `squeue` lists the job, or, for those who cannot see it there, while the running job keeps the mtime fresh.
+"""
+
+import getpass
+import json
+import os
+import shlex
+import socket
+import subprocess
+import sys
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from tokenonce.config.base import Json
+from tokenonce.store.files import FORMAT_VERSION, check_version, write_json
+
+HEARTBEAT_SECONDS = 10.0
+STALE_SECONDS = 120.0  # covers a slow file server, and clocks that differ
+POLL_SECONDS = 1.0
+SLURM_POLL_SECONDS = 15.0
+
+_JOB = ".claim-job"
+
+
+@contextmanager
+def claimed(folder: Path, after_job: bool = True) -> Iterator[None]:
+    """Wait until no one else holds `folder`, and hold it. Whoever held it before may have finished the work."""
+    told = False
+    while not (path := _take(folder)):
+        if not told and (holder := _holder(_newest(folder))):
+            _say_waiting(f"{holder['user']} on {holder['host']} (process {holder['pid']})", folder)
+            told = True
+        time.sleep(POLL_SECONDS)
+    released = threading.Event()
+    heart = threading.Thread(target=_beat, args=(path, released), daemon=True)
+    heart.start()
+    try:
+        if after_job:
+            wait_for_job(folder)
+        yield
+    finally:
+        released.set()
+        heart.join()
+        with suppress(OSError):
+            os.utime(path, (0, 0))
+
+
+def is_claimed(folder: Path) -> bool:
+    return is_held_by_process(folder) or _live_job(folder) is not None
+
+
+def is_held_by_process(folder: Path) -> bool:
+    return _holder(_newest(folder)) is not None
+
+
+def claim_for_job(folder: Path, name: str) -> str:
+    """Pass the claim on to the Slurm job `name`, about to be submitted. Gives its heartbeat, as a line of bash."""
+    write_json(folder / _JOB, {**_this_process(), "name": name})
+    beat = f"touch -c {shlex.quote(str(folder / _JOB))}; sleep {HEARTBEAT_SECONDS}"
+    return f"while kill -0 $$; do {beat}; done >/dev/null 2>&1 &"
+
+
+def release_job(folder: Path) -> None:
+    (folder / _JOB).unlink(missing_ok=True)
+
+
+def wait_for_job(folder: Path) -> None:
+    if job := _live_job(folder):
+        _say_waiting(f"{job['user']} (Slurm job {job['name']})", folder)
+        while _live_job(folder):
+            time.sleep(SLURM_POLL_SECONDS)
+
+
+def _live_job(folder: Path) -> Json | None:
+    try:
+        fresh, job = _read(folder / _JOB)
+    except FileNotFoundError:
+        return None
+    try:
+        listed = subprocess.run(["squeue", "--all", "--noheader", f"--name={job['name']}"], capture_output=True)
+    except FileNotFoundError:  # no Slurm on this host
+        return job if fresh else None
+    may_be_hidden = job["user"] != _this_process()["user"]
+    return job if listed.returncode or listed.stdout.strip() or (fresh and may_be_hidden) else None
+
+
+def _take(folder: Path) -> Path | None:
+    folder.mkdir(parents=True, exist_ok=True)
+    last = _newest(folder)
+    if _holder(last) is not None:
+        return None
+    path = folder / f".claim-{_number(last) + 1 if last else 1}"
+    try:
+        with path.open("x", encoding="utf-8") as file:
+            json.dump({"version": FORMAT_VERSION, **_this_process()}, file)
+    except FileExistsError:
+        return None
+    *earlier, newest = _claims(folder)
+    for old in earlier:
+        with suppress(OSError):
+            old.unlink()
+    return path if newest == path else None  # others may have come and gone since `last` was read
+
+
+def _beat(path: Path, released: threading.Event) -> None:
+    while not released.wait(HEARTBEAT_SECONDS):
+        with suppress(OSError):  # a file server may be away for a moment
+            if _newest(path.parent) not in (path, None):
+                message = f"another process took over {path.parent} while this one was suspended. Run again."
+                print(f"tokenonce: {message}", file=sys.stderr, flush=True)
+                os._exit(1)  # at once: one more write could damage the other's work
+            os.utime(path)
+
+
+def _claims(folder: Path) -> list[Path]:
+    return sorted(folder.glob(".claim-[0-9]*"), key=_number)
+
+
+def _newest(folder: Path) -> Path | None:
+    return next(reversed(_claims(folder)), None)
+
+
+def _number(path: Path) -> int:
+    return int(path.name.rpartition("-")[2])
+
+
+def _read(path: Path) -> tuple[bool, Json]:
+    """Whether a claim is fresh, and what it says: nothing, if it is not written yet."""
+    with path.open("rb") as file:  # opening makes NFS fetch the true mtime
+        fresh = time.time() - os.fstat(file.fileno()).st_mtime < STALE_SECONDS
+        try:
+            return fresh, check_version(json.load(file), path)
+        except ValueError:
+            return fresh, {}
+
+
+def _holder(path: Path | None) -> Json | None:
+    """The process that holds a claim: None if none does, and empty while that is not known."""
+    if path is None:
+        return None
+    try:
+        fresh, holder = _read(path)
+    except FileNotFoundError:  # just taken over
+        return {}
+    return holder if fresh and not (holder and _is_dead(holder)) else None
+
+
+def _is_dead(holder: Json) -> bool:
+    me = _this_process()
+    if (holder["host"], holder["namespace"]) != (me["host"], me["namespace"]):
+        return False
+    try:
+        os.kill(holder["pid"], 0)
+        return Path(f"/proc/{holder['pid']}/stat").read_text().rpartition(") ")[2].startswith("Z")
+    except OSError as error:  # or else it is another person's, or there is no /proc
+        return isinstance(error, ProcessLookupError)
+
+
+def _this_process() -> Json:
+    user, namespace = f"user {os.getuid()}", None
+    with suppress(KeyError, OSError):
+        user = getpass.getuser()
+    with suppress(OSError):
+        namespace = os.readlink("/proc/self/ns/pid")  # a container may share the host's name, but not its pids
+    return {"user": user, "host": socket.gethostname(), "namespace": namespace, "pid": os.getpid()}
+
+
+def _say_waiting(who: str, folder: Path) -> None:
+    print(f"tokenonce: waiting for {who}, who is making the same run in {folder}", file=sys.stderr, flush=True)

@@ -1,0 +1,1 @@
+"""All that knows Snakemake: what the rules call, and what the terminal shows."""

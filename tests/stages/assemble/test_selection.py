@@ -1,0 +1,107 @@
+"""`assemble` and `Dataset` together, on made-up shards whose ids tell the documents apart."""
+
+from itertools import count
+from pathlib import Path
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from project import prose, reference_ids
+
+from tokenonce.data.arrays import ArrayWriter
+from tokenonce.data.dataset import INDEX_ROW, SPLITS, Dataset
+from tokenonce.job.job import Job
+from tokenonce.stages.assemble import worker as job
+from tokenonce.stages.assemble.split import choose_split
+
+HASHES = st.integers(0, 2**64 - 1)
+SHARD = st.lists(st.tuples(HASHES, st.integers(1, 9)), min_size=2, max_size=12, unique_by=lambda row: row[0])
+
+
+def keep(store, values, dtype):
+    with ArrayWriter(store, dtype) as out:
+        out.append(np.array(values, dtype))
+        return out.keep()
+
+
+def assemble(store, sources, fraction, excluded=None, held_out=()):
+    """Gives the dataset, and each document's ids."""
+    ids, documents, item_sources = count(), [], []
+    for number, shards in enumerate(sources):
+        item_sources.append({"key": str(number), "held_out": number in held_out, "shards": []})
+        for rows in shards:
+            new = [[next(ids) for _ in range(length)] for _, length in rows]
+            ends = np.cumsum([length for _, length in rows])
+            index = [(end, hash_, 0, 3 * length, 0) for end, (hash_, length) in zip(ends, rows, strict=True)]
+            files = {"tokens": keep(store, np.concatenate(new), "<u2"), "index": keep(store, index, INDEX_ROW)}
+            item_sources[-1]["shards"].append({"files": files, "documents": len(rows), "tokens": int(ends[-1])})
+            documents += new
+    excluded = {fate: keep(store, sorted(numbers), "<u8") for fate, numbers in (excluded or {}).items()}
+    item = {"key": "k", "sources": item_sources, "fraction": fraction, "max_tokens": None, "excluded": excluded}
+    job.run(Job(Path(), "", store, None, {}, [], False, 1), item)
+    return Dataset(store, store.finished("dataset", "k")), documents
+
+
+def listed(dataset, split=None):
+    return [ids.tolist() for ids in dataset.documents(split)]
+
+
+@given(st.lists(st.lists(SHARD, min_size=1, max_size=3), min_size=1, max_size=3), st.floats(0, 0.99), st.data())
+def test_the_splits_share_out_the_documents_and_their_streams_match(store, sources, fraction, data):
+    dataset, documents = assemble(store, sources, fraction)
+    assert listed(dataset) == documents == sorted(listed(dataset, "train") + listed(dataset, "validation"))
+    for source in dataset.sources:
+        assert source["train"]["documents"] and bool(source["validation"]["documents"]) == bool(fraction)
+    for split in SPLITS:
+        stream = [token for ids in listed(dataset, split) for token in ids]
+        assert len(dataset.extent(split)) == len(stream) == sum(s[split]["bytes"] for s in dataset.sources) / 3
+        start = data.draw(st.integers(0, len(stream)))
+        length = data.draw(st.integers(0, len(stream) - start))
+        assert dataset.read(split, start, length).tolist() == stream[start : start + length]
+
+
+def test_duplicates_leave_both_splits_and_contamination_only_training(store):
+    low, high = 1, 2**63
+    sources = [[[(low, 2), (low + 1, 2), (high, 2)], [(high + 1, 2), (high + 2, 2)]], [[(high, 2), (high + 1, 2)]]]
+    dataset, documents = assemble(store, sources, 0.25, {"DUPLICATE": [0, 3], "CONTAMINATED": [1, 2, 5]}, held_out=[1])
+    assert listed(dataset, "train") == [documents[4]]
+    assert listed(dataset, "validation") == [documents[1], documents[5], documents[6]]
+    assert (dataset.sources[0]["duplicates"], dataset.sources[0]["contaminated"]) == (2, 1)
+
+
+def test_holding_every_document_holds_no_file_open(store):
+    dataset, _ = assemble(store, [[[(2 * n, 2), (2 * n + 1, 2)] for n in range(20)]], 0)
+    documents = list(dataset.documents())
+    assert len(documents) == 40 and all(ids.flags.owndata for ids in documents)
+
+
+def test_an_empty_source_gives_an_empty_dataset(store):
+    dataset, _ = assemble(store, [[]], 0.1)
+    assert listed(dataset) == [] and len(dataset.extent("train")) == 0
+    with pytest.raises(ValueError, match="split must be"):
+        listed(assemble(store, [[[(1, 2), (2, 2)]]], 0)[0], "test")
+
+
+@given(st.lists(SHARD, min_size=1, max_size=4), st.integers(0, 60))
+def test_a_budget_holds_out_the_lowest_hashes_that_fit(shards, budget):
+    arrays = [tuple(map(np.array, zip(*rows, strict=True), (np.uint64, np.int64))) for rows in shards]
+    threshold = choose_split(arrays, 0.9, budget).threshold
+    rows = [row for shard in shards for row in shard]
+    hashes = sorted({hash_ for hash_, _ in rows})
+    fitting = [h for h in hashes[:-1] if h < 0.9 * 2**64 and sum(n for other, n in rows if other <= h) <= budget]
+    assert [h for h in hashes if h < threshold] == (fitting or hashes[:1])
+
+
+def test_a_single_document_is_split_by_position_without_overlap(project):
+    config, book = project.small_corpus(), "\n".join(prose(30))
+    project.write("book.txt", book)
+    project.configure({**config, "sources": {"docs": {"path": "book.txt"}}})
+    project.snakemake("prepare")
+    [whole], [train], [validation] = (project.documents(split=split) for split in (None, *SPLITS))
+    assert train + validation == whole == reference_ids([book])[0]
+    assert len(validation) == round(len(whole) * 0.1)
+    manifest = project.result("datasets/main/manifest.json")
+    assert (manifest["documents"], manifest["tokens"]) == (1, len(whole))
+    assert reference_ids([book.encode()[-manifest["validation"]["bytes"] :].decode()])[0][-20:] == validation[-20:]
+    assert 0.07 < manifest["validation"]["bytes"] / len(book.encode()) < 0.13

@@ -1,0 +1,100 @@
+import json
+
+import pytest
+from cleaning_kit import PROSE, Prepared, configure, random_texts
+from hypothesis import given
+from hypothesis import strategies as st
+
+from tokenonce.config.errors import UserError
+from tokenonce.data.words import BATCH_CHARACTERS
+from tokenonce.plan.data.exclusions import contamination_by_task
+from tokenonce.stages.overlap import matches, seek
+
+CLEAN = random_texts(40, 100)
+PASSAGE = PROSE["en"]
+
+
+def disguised(text):
+    return text.swapcase().replace(" ", " \n ").replace("'", "’")
+
+
+def test_thirteen_words_match_and_twelve_do_not():
+    words = PASSAGE.split()
+    texts = [f"{CLEAN[0]} {disguised(' '.join(words[20 : 20 + count]))} {CLEAN[1]}" for count in (12, 13)]
+    halves = [" ".join(words[:10]), " ".join(words[10:20])]
+    assert matches(texts + halves, seek([[[PASSAGE]]], 13, 8)) == [(1, 0)]
+
+
+def test_a_short_item_is_sought_whole_above_the_floor():
+    words = PASSAGE.split()
+    sought = seek([[[" ".join(words[:9])], [" ".join(words[30:37])], [""]]], 13, 8)
+    assert matches([" ".join(words[:8]), PASSAGE, " ".join(words[25:])], sought) == [(1, 0)]
+    assert sought.too_short == [2]
+
+
+def test_a_match_is_found_across_the_parts_of_long_texts():
+    passage = " ".join(PASSAGE.split()[:13])
+    texts = ["x " * (BATCH_CHARACTERS // 2 - back) + passage for back in (1, 10, 25)]
+    assert matches(texts, seek([[[passage]]], 13, 8)) == [(0, 0), (1, 0), (2, 0)]
+    assert matches([passage], seek([[[text]] for text in texts], 13, 8)) == [(0, 0), (0, 1), (0, 2)]
+
+
+phrases = st.lists(st.sampled_from("abc"), max_size=8).map(" ".join)
+
+
+@given(st.lists(phrases, max_size=6), st.lists(st.lists(phrases, max_size=3), max_size=3))
+def test_matches_are_those_of_a_plain_search(texts, tasks):
+    def shares(text, item):
+        runs = [item[at : at + 7] for at in range(0, max(len(item) - 6, 1), 2)]
+        return len(item) >= 3 and any(run in text for run in runs)
+
+    expected = [
+        (number, task)
+        for number, text in enumerate(texts)
+        for task, items in enumerate(tasks)
+        if any(shares(text, item) for item in items)
+    ]
+    assert matches(texts, seek([[[item] for item in items] for items in tasks], 4, 2)) == expected
+
+
+def test_planted_lambada_passages_are_all_removed(project, shared_data):
+    path = shared_data / "lambada_test.jsonl"
+    passages = [json.loads(line)["text"] for line in path.read_bytes().splitlines()]
+    every = matches([disguised(passage) for passage in passages], seek([[[passage] for passage in passages]], 13, 8))
+    assert len(every) == len(passages)
+    planted = [f"{CLEAN[0]} {disguised(passage)} {CLEAN[1]}" for passage in passages[::50]]
+    project.write_jsonl("web/texts.jsonl", CLEAN[:20] + planted + CLEAN[20:])
+    configure(project, {"web": {}}, {"lambada": {"type": "last_word", "path": str(path)}}, decontaminate=["lambada"])
+    assert Prepared(project).texts() == CLEAN
+
+
+def test_only_training_loses_documents_and_counts_go_by_task(project, capsys):
+    question = {"context": "Which of these would you take to carry", "choices": ["a lamb uphill", "water"], "label": 0}
+    project.write("quiz.jsonl", json.dumps(question))
+    project.write("story.txt", PASSAGE)
+    tasks = {
+        "quiz": {"type": "multiple_choice", "path": "quiz.jsonl"},
+        "story": {"type": "perplexity", "path": "story.txt"},
+    }
+    leaks = [PASSAGE[:200], PASSAGE[100:] + " Which of these would you take to carry water?"]
+    project.write_jsonl("web/texts.jsonl", ["\0", *CLEAN[:5], *leaks, *CLEAN[5:]])
+    project.write_jsonl("held/texts.jsonl", [PASSAGE])
+    sources, validation = {"web": {}, "held": {}}, {"sources": ["held"]}
+    configure(project, sources, tasks, validation=validation)
+    Prepared(project)
+    configure(project, sources, tasks, validation=validation, decontaminate=["story", "quiz"])
+    done = Prepared(project)
+    assert (done.texts("train"), done.texts("validation")) == (CLEAN, [PASSAGE])
+    assert not done.items["pretokenize"]
+    said = capsys.readouterr().err
+    assert "2 of 43 documents share text with task 'story'" in said
+    assert "1 of 43 documents share text with task 'quiz'" in said
+
+    configure(project, sources, tasks, validation=validation, decontaminate=["quiz", "story"])
+    again = Prepared(project)
+    assert not again.items["overlap"]
+    counts = contamination_by_task(again.plan, "main", again.sources)
+    assert counts == {"story": {"documents": 2, "too_short": 0}, "quiz": {"documents": 1, "too_short": 0}}
+    configure(project, sources, tasks, decontaminate=["qiuz"])
+    with pytest.raises(UserError, match="did you mean 'quiz'"):
+        Prepared(project)

@@ -1,0 +1,104 @@
+import json
+
+import numpy as np
+import pytest
+import xxhash
+from project import prose
+from tokenizer_kit import AWKWARD, END, adopt_definition, expected, reference, styled
+from tokenizers import Tokenizer, models
+
+from tokenonce.data import pieces
+from tokenonce.data.tokenizers.fast import Fast
+from tokenonce.stages import pretokenize as job
+
+
+@pytest.fixture(autouse=True)
+def fresh_job(monkeypatch):
+    monkeypatch.setattr(pieces, "BATCH_BYTES", 3000)
+    monkeypatch.setattr(job, "_encoders", {})
+    monkeypatch.setattr(job, "_said_slow", set())
+
+
+def tokenize(task, texts, definition=None, key="shard"):
+    task.settings = {"tokenizer": adopt_definition(task.store, definition or styled("gpt2"))}
+    job.run(task, {"key": key, "piece": pieces.write_piece(task.store, [[text.encode() for text in texts]])})
+    return task.store.finished("shard", key)
+
+
+def arrays(store, shard):
+    return [np.load(store.path(shard["files"][name]), mmap_mode="r") for name in ("tokens", "index")]
+
+
+def documents(store, shard):
+    tokens, index = arrays(store, shard)
+    return [each.tolist() for each in np.split(tokens, index["end"][:-1].astype(int))]
+
+
+def test_a_shard_holds_each_kept_document_with_its_hash_and_place(task, store):
+    texts = ["", *prose(30), *[""] * 7000, *AWKWARD, "long " * 2000, ""]
+    kept = {position: text.encode() for position, text in enumerate(texts) if text}
+    shard = tokenize(task, texts, styled("llama3"))
+    tokens, index = arrays(store, shard)
+    wanted = expected(reference(styled("llama3")), [text for text in texts if text], "<|begin_of_text|>")
+    assert documents(store, shard) == wanted
+    assert index["position"].tolist() == list(kept)
+    assert index["bytes"].tolist() == list(map(len, kept.values()))
+    hashes = [int(row["hash"]) << 64 | int(row["hash_low"]) for row in index]
+    assert hashes == list(map(xxhash.xxh3_128_intdigest, kept.values()))
+    facts = [shard[name] for name in ("dtype", "documents", "tokens", "bytes", "engine")]
+    assert facts == ["uint16", len(kept), len(tokens), sum(index["bytes"]), "gigatoken"]
+
+
+def test_a_piece_whose_documents_were_all_dropped_gives_an_empty_shard(task, store):
+    shard = tokenize(task, ["", ""])
+    assert [shard["documents"], shard["tokens"], *map(len, arrays(store, shard))] == [0, 0, 0, 0]
+
+
+@pytest.mark.parametrize(("largest", "dtype"), [(255, "uint8"), (256, "uint16"), (65535, "uint16"), (65536, "uint32")])
+def test_the_type_is_the_narrowest_that_holds_the_largest_id(task, store, largest, dtype):
+    tokenizer = Tokenizer(models.WordLevel({END: 0, "top": largest}, unk_token=END))
+    shard = tokenize(task, ["top"], json.loads(tokenizer.to_str()))
+    assert (arrays(store, shard)[0].dtype, documents(store, shard)) == (dtype, [[largest, 0]])
+
+
+def test_a_finished_shard_is_made_again_only_by_force_or_to_repair_it(task, store, capsys):
+    first = tokenize(task, prose(3))
+    assert tokenize(task, prose(3)) == first
+    store.path(first["files"]["tokens"]).unlink()
+    repaired = tokenize(task, prose(3))
+    task.force = True
+    forced = tokenize(task, prose(3))
+    assert first["files"] == repaired["files"] == forced["files"]
+    assert first["made"] != repaired["made"] != forced["made"]
+    assert capsys.readouterr().err == ""
+
+
+def test_a_repair_that_gives_other_tokens_says_so(task, store, capsys):
+    store.path(tokenize(task, prose(3))["files"]["tokens"]).unlink()
+    tokenize(task, prose(3), styled("llama3"))
+    assert "does not match what it was" in capsys.readouterr().err
+
+
+def test_an_engine_caught_out_late_in_a_piece_loses_the_whole_piece(task, store, monkeypatch, capsys):
+    sound, batches = Fast.encode, []
+
+    def faulty(self, texts):
+        ids, ends, doubtful = sound(self, texts)
+        batches.append(texts)
+        ids[slice(1) if len(batches) < 3 else slice(None)] += 1  # at first, only where the sample does not look
+        return ids, ends, doubtful
+
+    monkeypatch.setattr(Fast, "encode", faulty)
+    texts = [text[:200] for text in prose(80)]
+    shard = tokenize(task, texts)
+    assert len(batches) == 3
+    assert (shard["engine"], documents(store, shard)) == ("tokenizers", expected(reference(styled("gpt2")), texts))
+    assert "gave different ids" in capsys.readouterr().err
+    assert list((store.root / "tmp").iterdir()) == []
+
+
+def test_a_large_job_says_once_why_it_is_slow(task, monkeypatch, capsys):
+    monkeypatch.setattr(job, "SLOW_NOTICE_BYTES", 100)
+    for key in ("one", "two"):
+        tokenize(task, prose(2), styled("gpt2") | {"normalizer": {"type": "Lowercase"}}, key)
+    assert capsys.readouterr().err.count("slower engine, the tokenizers library: it has a normalizer") == 1
