@@ -1,7 +1,6 @@
 """Texts for the tests of cleaning and selection, and the real planner and jobs without Snakemake around them."""
 
 import contextlib
-import importlib
 import json
 import random
 from collections import Counter
@@ -86,7 +85,7 @@ class Prepared:
         settings, items = json.loads(json.dumps([work.settings, list(work.items.values())]))
         task = Job(Path("task.json"), str(work.subject), self.store, Ledger(), settings, items, False, 1)
         for item in items[:: -1 if backwards else 1]:
-            importlib.import_module(STAGES[work.rule].module).run(task, item)
+            STAGES[work.rule].load()(task)(item)
             self.items[work.rule] += 1
 
     def texts(self, split=None):

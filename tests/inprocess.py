@@ -1,7 +1,6 @@
 """The real planner and the real jobs, run in this process, so that many runs share one import of torch."""
 
 import contextlib
-import importlib
 import json
 import os
 import signal
@@ -15,6 +14,7 @@ from project import Project, prose
 
 from tokenonce.config.load import load
 from tokenonce.job.job import read_job
+from tokenonce.job.runner import run_items
 from tokenonce.job.stages import STAGES
 from tokenonce.plan.planner import Planner, Subject
 from tokenonce.plan.runs import run as runs
@@ -77,9 +77,7 @@ class Lab(Project):
 
     def run_job(self, rule, path):
         with self.inside():
-            task = read_job(path)
-            for item in task.items:
-                importlib.import_module(STAGES[rule].module).run(task, item)
+            run_items(STAGES[rule], read_job(path))
 
     @contextlib.contextmanager
     def inside(self):

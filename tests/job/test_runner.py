@@ -4,8 +4,9 @@ import signal
 import pytest
 
 from tokenonce.config.errors import UserError
-from tokenonce.job.job import read_job, run_job
+from tokenonce.job.job import read_job
 from tokenonce.job.pool import run_in_processes
+from tokenonce.job.runner import run_job
 from tokenonce.plan.views import is_current, view_item
 from tokenonce.stages.publish import worker as job
 from tokenonce.store.files import write_json

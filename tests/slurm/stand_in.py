@@ -9,7 +9,7 @@ import time
 from pathlib import Path
 
 from tokenonce.config.errors import UserError
-from tokenonce.job.job import run_job
+from tokenonce.job.runner import run_job
 from tokenonce.store.files import write_json
 
 STAGE, TASK = sys.argv[-2:]

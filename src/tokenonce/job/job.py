@@ -1,25 +1,39 @@
-"""Running one job from its frozen task file: `python -m tokenonce STAGE TASK.json`.
+"""A job: items of one stage that share their settings.
 
-A task is a list of items that share their settings. It holds all that the job needs, so that editing the config
-cannot affect a job in the queue.
+Its file is frozen when the job is planned, and holds all that it needs. So editing the config cannot affect a job that
+waits in a queue.
 """
 
-import errno
-import importlib
 import os
-import socket
 import sys
-from collections.abc import Callable
-from contextlib import suppress
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
+from typing import Any, NotRequired, TypedDict, cast
 
 from tokenonce.config.base import Json
-from tokenonce.config.errors import UserError
-from tokenonce.job.stages import STAGES
+from tokenonce.job.events import Progress, append_event, events_path
 from tokenonce.store import Store
 from tokenonce.store.files import read_json
 from tokenonce.store.ledger import Ledger
+
+
+class Item(TypedDict):
+    """One unit of work, done whole or not at all. Each stage adds its own fields."""
+
+    key: str
+
+
+class JobFile(TypedDict):
+    subject: str
+    store: str
+    ledger: str
+    force: bool
+    settings: Json
+    items: list[Any]
+    threads: NotRequired[int]  # this and the rest are for Snakemake and Slurm
+    resources: NotRequired[Json]
+    queue: NotRequired[Json | None]
 
 
 @dataclass
@@ -28,71 +42,27 @@ class Job:
     subject: str  # for messages, such as "source 'news'"
     store: Store
     ledger: Ledger
-    settings: Json
-    items: list[Json]
+    settings: Any  # of its stage's type `Settings`, if it has any
+    items: list[Any]  # of its stage's type `Item`
     force: bool  # do the work even where the store has its result
     threads: int
 
+    @cached_property
+    def progress(self) -> Progress:
+        return Progress(events_path(self.path))
+
+    def may_skip(self, kind: str, key: str) -> bool:
+        """Whether this record needs no making. The runner asks for each item; a worker, for keys that it finds."""
+        return not self.force and self.store.finished(kind, key) is not None
+
     def say(self, message: str) -> None:
-        """Tell the user, on their terminal even if this job runs on another host."""
-        _tell(self.path.with_suffix(".notice"), f"{self.subject}: {message}")
+        """Tell the user, on their terminal and in the job's log."""
+        print(f"tokenonce: {self.subject}: {message}", file=sys.stderr, flush=True)
+        append_event(events_path(self.path), {"notice": f"{self.subject}: {message}"})
 
 
 def read_job(path: Path) -> Job:
-    job = read_json(path)
+    file = cast(JobFile, read_json(path))
+    store, ledger = Store(file["store"]), Ledger(Path(file["ledger"]))
     threads = int(os.environ.get("TOKENONCE_THREADS", 1))
-    store, ledger = Store(job["store"]), Ledger(Path(job["ledger"]))
-    return Job(path, job["subject"], store, ledger, job["settings"], job["items"], job["force"], threads)
-
-
-def run_stage(stage: str, path: Path) -> int:
-    return run_job(path, lambda job: _run_items(stage, job))
-
-
-def run_job(path: Path, work: Callable[[Job], None]) -> int:
-    """Do `work`, and give an exit status. Why it failed goes to the `.error` file beside the task."""
-    job = read_job(path)
-    try:
-        work(job)
-    except UserError as error:
-        cause = str(error)
-    except MemoryError:
-        cause = "out of memory. Raise `memory` in the cluster file, or run fewer jobs at once."
-    except OSError as error:
-        if error.errno in (errno.ENOSPC, errno.EDQUOT):
-            cause = f"the disk or the quota of {job.store.root} is full. Make room (see `tokenonce gc`) and run again."
-        elif error.errno in (errno.EACCES, errno.EROFS):
-            in_store = str(error.filename).startswith(str(job.store.root))
-            cure = "In a shared store, everyone needs `umask 002`." if in_store else "Ask its owner for access."
-            cause = f"no permission for {error.filename}. {cure}"
-        elif error.errno == errno.ENOENT and error.filename:
-            cause = f"{error.filename} is gone, or cannot be seen from {socket.gethostname()}. Check, and run again."
-        else:
-            raise
-    else:
-        return 0
-    _tell(path.with_suffix(".error"), f"{job.subject}: {cause}")
-    return 1
-
-
-def _run_items(stage: str, job: Job) -> None:
-    place = STAGES[stage].place
-    if place != "download":
-        os.environ["HF_HUB_OFFLINE"] = "1"
-    workers = min(job.threads, len(job.items)) if place == "cpu" else 1
-    job.threads //= workers
-    os.environ["RAYON_NUM_THREADS"] = os.environ["OMP_NUM_THREADS"] = str(job.threads)
-    run = importlib.import_module(STAGES[stage].module).run
-    if workers == 1:
-        for item in job.items:
-            run(job, item)
-    else:
-        from tokenonce.job.pool import run_in_processes
-
-        run_in_processes(lambda item: run(job, item), job.items, workers)
-
-
-def _tell(copy: Path, message: str) -> None:
-    print(f"tokenonce: {message}", file=sys.stderr, flush=True)
-    with suppress(OSError), copy.open("a", encoding="utf-8") as file:  # the disk may be what failed
-        file.write(f"tokenonce: {message}\n")
+    return Job(path, file["subject"], store, ledger, file["settings"], file["items"], file["force"], threads)

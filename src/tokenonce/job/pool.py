@@ -5,15 +5,15 @@ from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
 
-from tokenonce.config.base import Json
 from tokenonce.config.errors import UserError
+from tokenonce.job.job import Item
 
-_inherited: list[Callable[[Json], None]] = []  # forked workers find the function here, so it is never pickled
+_inherited: list[Callable[[Item], None]] = []  # forked workers find the function here, so it is never pickled
 
 
-def run_in_processes(function: Callable[[Json], None], items: list[Json], workers: int) -> None:
+def run_in_processes(function: Callable[[Item], None], items: list[Item], processes: int) -> None:
     _inherited[:] = [function]
-    with ProcessPoolExecutor(workers, multiprocessing.get_context("fork")) as pool:
+    with ProcessPoolExecutor(processes, multiprocessing.get_context("fork")) as pool:
         try:
             for _ in pool.map(_call, items):
                 pass
@@ -24,5 +24,5 @@ def run_in_processes(function: Callable[[Json], None], items: list[Json], worker
             ) from None
 
 
-def _call(item: Json) -> None:
+def _call(item: Item) -> None:
     _inherited[0](item)

@@ -1,35 +1,61 @@
-"""Every rule that does work, in the order of the pipeline: the module that does it, and where it runs."""
+"""The one declaration of each stage, in the order of the pipeline.
 
-from typing import Literal, NamedTuple
+A stage's rule and its module under `tokenonce.stages` have its name. Where its jobs run, how they are skipped and
+forced, their progress on the terminal and their cost in the report all follow from this table.
+"""
 
+import importlib
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, Literal
+
+if TYPE_CHECKING:
+    from tokenonce.job.job import Job
+
+# The first three are queues of the cluster file. "local" is the host that runs `snakemake`.
 Place = Literal["download", "cpu", "gpu", "local"]
+Unit = Literal["bytes", "steps", "tokens"]
+Worker = Callable[[Any], None]  # does one item, which is of its stage's type `Item`
 
 
-class Stage(NamedTuple):
-    module: str  # has `run(task, item)`
+@dataclass(frozen=True)
+class Stage:
+    name: str
     place: Place
+    kind: str | None = None  # of the record that an item's key names. An item that the store has is skipped.
+    unit: Unit | None = "bytes"  # of its progress, if that can be counted
+    other_kinds: tuple[str, ...] = ()  # of records that it makes under other keys
+
+    def load(self) -> Callable[["Job"], Worker]:
+        """The stage's `open_worker`. It is imported only now, since some stages take seconds to import."""
+        module = importlib.import_module(f"tokenonce.stages.{self.name}")
+        if hasattr(module, "__path__"):
+            module = importlib.import_module(f"{module.__name__}.worker")
+        return module.open_worker
 
 
 STAGES = {
-    "download": Stage("tokenonce.stages.download.worker", "download"),
-    "cut": Stage("tokenonce.stages.cut.worker", "cpu"),
-    "read_task": Stage("tokenonce.stages.read_task.worker", "cpu"),
-    "clean": Stage("tokenonce.stages.clean.worker", "cpu"),
-    "train_tokenizer": Stage("tokenonce.stages.train_tokenizer", "cpu"),
-    "pretokenize": Stage("tokenonce.stages.pretokenize", "cpu"),
-    "discard": Stage("tokenonce.stages.discard", "local"),
-    "tokenize_task": Stage("tokenonce.stages.tokenize_task", "cpu"),
-    "sign": Stage("tokenonce.stages.sign", "cpu"),
-    "dedup": Stage("tokenonce.stages.dedup.worker", "cpu"),
-    "overlap": Stage("tokenonce.stages.overlap", "cpu"),
-    "decontaminate": Stage("tokenonce.stages.decontaminate", "cpu"),
-    "assemble": Stage("tokenonce.stages.assemble.worker", "cpu"),
-    "export": Stage("tokenonce.stages.export.worker", "cpu"),
-    "gate": Stage("tokenonce.stages.gate.worker", "cpu"),
-    "measure_context": Stage("tokenonce.stages.measure_context", "cpu"),
-    "build_model": Stage("tokenonce.stages.build_model", "cpu"),
-    "train": Stage("tokenonce.stages.train.worker", "gpu"),
-    "evaluate": Stage("tokenonce.stages.evaluate.worker", "gpu"),
-    "show": Stage("tokenonce.stages.publish.worker", "local"),
-    "publish": Stage("tokenonce.stages.publish.worker", "local"),
+    stage.name: stage
+    for stage in (
+        Stage("download", "download", other_kinds=("raw", "head", "listing", "pin", "folder")),
+        Stage("cut", "cpu", "cut"),
+        Stage("read_task", "cpu", "items"),
+        Stage("clean", "cpu", "clean"),
+        Stage("train_tokenizer", "cpu", "tokenizer"),
+        Stage("pretokenize", "cpu", "shard"),
+        Stage("discard", "local", unit=None),
+        Stage("tokenize_task", "cpu", "task_tokens"),
+        Stage("sign", "cpu", "signatures"),
+        Stage("dedup", "cpu", "duplicates"),
+        Stage("overlap", "cpu", "overlap"),
+        Stage("decontaminate", "cpu", "contaminated"),
+        Stage("assemble", "cpu", "dataset"),
+        Stage("export", "cpu"),
+        Stage("gate", "cpu", "gate", unit=None),
+        Stage("measure_context", "cpu", "context", unit=None),
+        Stage("build_model", "cpu", "run", unit=None),
+        Stage("train", "gpu", "run", unit="steps"),
+        Stage("evaluate", "gpu", "score", unit="tokens"),
+        Stage("publish", "local", unit=None),
+    )
 }

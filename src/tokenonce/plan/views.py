@@ -21,7 +21,7 @@ def is_current(item: Json) -> bool:
     return view_stamp(path).read_text() == item["key"]
 
 
-def show(plan: Planner, subject: Subject, path: str, view: Json, rule: str = "show") -> bool:
+def show(plan: Planner, subject: Subject, path: str, view: Json, rule: str = "publish") -> bool:
     """Whether `path`, under the results, is current. If not, a job of `rule` is asked for."""
     item = view_item(plan.results / path, view)
     if is_current(item) and not plan.forced(rule, item["key"]):

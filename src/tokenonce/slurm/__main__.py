@@ -5,7 +5,7 @@ import signal
 import sys
 from pathlib import Path
 
-from tokenonce.job.job import run_job
+from tokenonce.job.runner import run_job
 from tokenonce.slurm.supervisor import supervise
 
 if __name__ == "__main__":

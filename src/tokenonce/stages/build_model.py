@@ -4,9 +4,14 @@ import torch
 
 from tokenonce.config.base import Json
 from tokenonce.job.job import Job
+from tokenonce.job.stages import Worker
 from tokenonce.model.build import build
 from tokenonce.model.save import keep_weights
 from tokenonce.model.scorer import Scorer
+
+
+def open_worker(job: Job) -> Worker:
+    return lambda item: run(job, item)
 
 
 @torch.no_grad()

@@ -5,6 +5,11 @@ import numpy as np
 from tokenonce.config.base import Json
 from tokenonce.data.arrays import ArrayWriter, map_array
 from tokenonce.job.job import Job
+from tokenonce.job.stages import Worker
+
+
+def open_worker(job: Job) -> Worker:
+    return lambda item: run(job, item)
 
 
 def run(job: Job, item: Json) -> None:

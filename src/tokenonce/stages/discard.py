@@ -2,6 +2,11 @@
 
 from tokenonce.config.base import Json
 from tokenonce.job.job import Job
+from tokenonce.job.stages import Worker
+
+
+def open_worker(job: Job) -> Worker:
+    return lambda item: run(job, item)
 
 
 def run(job: Job, item: Json) -> None:

@@ -2,8 +2,13 @@
 
 from tokenonce.config.base import Json
 from tokenonce.job.job import Job
+from tokenonce.job.stages import Worker
 from tokenonce.model.build import configure, context_length, skeleton
 from tokenonce.model.scorer import DEFAULT_CONTEXT, load_scorer
+
+
+def open_worker(job: Job) -> Worker:
+    return lambda item: run(job, item)
 
 
 def run(job: Job, item: Json) -> None:

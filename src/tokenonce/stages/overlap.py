@@ -13,6 +13,7 @@ from tokenonce.data.arrays import ArrayWriter
 from tokenonce.data.pieces import read_piece
 from tokenonce.data.words import Stretches, Words, word_batches
 from tokenonce.job.job import Job
+from tokenonce.job.stages import Worker
 
 MATCH_ROW = np.dtype([("document", "<u4"), ("task", "<u4")])  # a document's row in its shard's index
 _SIEVE = np.uint64((1 << 24) - 1)
@@ -27,6 +28,10 @@ class Sought:
     openings: np.ndarray  # by the low bits of the hash of `shortest` words: whether anything starts so
     shortest: int
     too_short: list[int]  # each task's items that cannot be sought
+
+
+def open_worker(job: Job) -> Worker:
+    return lambda item: run(job, item)
 
 
 def run(job: Job, item: Json) -> None:

@@ -12,11 +12,16 @@ from tokenonce.data.pieces import read_piece
 from tokenonce.data.tokenizers.adopt import id_type
 from tokenonce.data.tokenizers.encode import Encoder
 from tokenonce.job.job import Job
+from tokenonce.job.stages import Worker
 from tokenonce.store import Store
 
 SLOW_NOTICE_BYTES = 10**7  # on a smaller piece, the slower engine is not worth a word
 _encoders: dict[str, Encoder] = {}  # the latest, since a job's items share their tokenizer
 _said_slow: set[str] = set()
+
+
+def open_worker(job: Job) -> Worker:
+    return lambda item: run(job, item)
 
 
 def run(job: Job, item: Json) -> None:

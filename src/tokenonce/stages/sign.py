@@ -9,8 +9,13 @@ from tokenonce.data.arrays import ArrayWriter
 from tokenonce.data.pieces import read_piece
 from tokenonce.data.words import Stretches, scramble, word_batches
 from tokenonce.job.job import Job
+from tokenonce.job.stages import Worker
 
 MOST_MINIMA = 1 << 22  # held at a time
+
+
+def open_worker(job: Job) -> Worker:
+    return lambda item: run(job, item)
 
 
 def run(job: Job, item: Json) -> None:

@@ -10,11 +10,16 @@ from tokenonce.config.errors import UserError
 from tokenonce.data.arrays import ArrayWriter
 from tokenonce.data.tokenizers.reference import GROUP_CHARACTERS, Reference
 from tokenonce.job.job import Job
+from tokenonce.job.stages import Worker
 
 # A row for each continuation. `ids` has its context's tokens and then its own, with no start or end token.
 CONTINUATION_ROW = np.dtype(
     [("item", "<u4"), ("context", "<u4"), ("tokens", "<u4"), ("characters", "<u4"), ("bytes", "<u4"), ("right", "?")]
 )
+
+
+def open_worker(job: Job) -> Worker:
+    return lambda item: run(job, item)
 
 
 def run(job: Job, item: Json) -> None:

@@ -17,6 +17,7 @@ from tokenonce.config.tokenizer import TokenizerTraining
 from tokenonce.data.pieces import read_piece
 from tokenonce.data.tokenizers.adopt import adopt
 from tokenonce.job.job import Job
+from tokenonce.job.stages import Worker
 from tokenonce.store import Store
 
 PASSAGE_BYTES = 4096  # a longer document is sampled in parts, so that one huge document can be sampled at all
@@ -31,6 +32,10 @@ SPECIAL_TOKENS = {
         "mask_token": "<mask>",
     },
 }
+
+
+def open_worker(job: Job) -> Worker:
+    return lambda item: run(job, item)
 
 
 def run(job: Job, item: Json) -> None:

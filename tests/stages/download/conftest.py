@@ -1,4 +1,3 @@
-import importlib
 import json
 from collections import Counter
 from contextlib import chdir
@@ -83,7 +82,7 @@ class Runner(Project):
         task = Job(Path("job.json"), str(work.subject), self.store, Ledger(), settings, items, force, 1)
         task.say = self.notices.append
         for item in items:
-            importlib.import_module(STAGES[work.rule].module).run(task, item)
+            STAGES[work.rule].load()(task)(item)
             self.items[work.rule] += 1
         self.after_job()
 

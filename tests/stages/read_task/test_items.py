@@ -1,7 +1,6 @@
 """From a config and files to items, through the real planner and jobs."""
 
 import gzip
-import importlib
 import json
 
 import pytest
@@ -48,7 +47,7 @@ def read(project, monkeypatch):
                 items = json.loads(json.dumps([*work.items.values()]))
                 task = Job(project.folder / "job", "task 't'", store, plan.ledger, work.settings, items, False, 1)
                 for item in items:
-                    importlib.import_module(STAGES[work.rule].module).run(task, item)
+                    STAGES[work.rule].load()(task)(item)
                 read.ran.append(work.rule)
             assert plan.work and len(read.ran) < 6
 

@@ -10,6 +10,7 @@ from tokenonce.config.base import Json
 from tokenonce.data.arrays import ArrayWriter, map_array
 from tokenonce.data.dataset import SPAN_ROW, SPLITS, Fate, split_bounds
 from tokenonce.job.job import Job
+from tokenonce.job.stages import Worker
 from tokenonce.stages.assemble.split import Split, choose_split
 from tokenonce.store import Store
 
@@ -29,6 +30,10 @@ class _Stream:
             rows["end"], rows["shard"], rows["start"] = self.tokens + np.cumsum(ends - starts), shard, starts
             self.spans.append(rows)
             self.tokens = int(rows["end"][-1])
+
+
+def open_worker(job: Job) -> Worker:
+    return lambda item: run(job, item)
 
 
 def run(job: Job, item: Json) -> None:

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from tokenonce.config.base import Json
 from tokenonce.data.pieces import read_piece, write_piece
 from tokenonce.job.job import Job
+from tokenonce.job.stages import Worker
 from tokenonce.stages.clean.repair import repair_unicode
 from tokenonce.stages.clean.verdict import Drop, Judge
 from tokenonce.store import Store
@@ -55,6 +56,10 @@ class _Cleaner:
         self.dropped[reason] += 1
         if self.dropped[reason] <= EXAMPLES:
             self.examples.setdefault(reason, []).append(self.seen + at)
+
+
+def open_worker(job: Job) -> Worker:
+    return lambda item: run(job, item)
 
 
 def run(job: Job, item: Json) -> None:

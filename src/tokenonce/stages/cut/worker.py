@@ -15,11 +15,16 @@ from tokenonce.data.lines import Origins
 from tokenonce.data.pieces import BATCH_BYTES, write_piece
 from tokenonce.data.readers import read_documents
 from tokenonce.job.job import Job
+from tokenonce.job.stages import Worker
 from tokenonce.stages.cut.boundaries import Boundaries
 from tokenonce.store.keys import make_key
 from tokenonce.store.stamps import reading
 
 EXAMPLES = 5  # of each reason for skipping a record
+
+
+def open_worker(job: Job) -> Worker:
+    return lambda item: run(job, item)
 
 
 def run(job: Job, item: Json) -> None:

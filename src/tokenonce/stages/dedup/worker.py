@@ -7,6 +7,7 @@ import numpy as np
 from tokenonce.config.base import Json
 from tokenonce.data.arrays import ArrayWriter, map_array
 from tokenonce.job.job import Job
+from tokenonce.job.stages import Worker
 from tokenonce.stages.dedup.cluster import later_copies
 from tokenonce.store import Store
 
@@ -14,6 +15,10 @@ NEAR_ROW = np.dtype([("node", "<u8"), ("hash", "<u8")])
 EXACT_ROW = np.dtype([*NEAR_ROW.descr, ("hash_low", "<u8")])
 MAY_TRAIN = 1 << 63  # in a node, so that a held-out copy is the lowest of its cluster and survives
 BATCH_ROWS = 1 << 18
+
+
+def open_worker(job: Job) -> Worker:
+    return lambda item: run(job, item)
 
 
 def run(job: Job, item: Json) -> None:

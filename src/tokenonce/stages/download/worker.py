@@ -2,6 +2,7 @@
 
 from tokenonce.config.base import Json
 from tokenonce.job.job import Job
+from tokenonce.job.stages import Worker
 from tokenonce.stages.download import folders
 from tokenonce.stages.download.files import fetch_file
 from tokenonce.stages.download.hub import Repo, list_files
@@ -11,6 +12,10 @@ from tokenonce.stages.download.web import Unreachable, Web
 
 _THEN = "Put them in a folder of your choice, and write `path: FOLDER` in place of `url` or `hub`."
 _latest: list[tuple[Job, Web]] = []  # a job's items share connections, and the knowledge of which hosts answer
+
+
+def open_worker(job: Job) -> Worker:
+    return lambda item: run(job, item)
 
 
 def run(job: Job, item: Json) -> None:

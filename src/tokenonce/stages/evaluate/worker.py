@@ -11,6 +11,7 @@ from tokenonce.config.base import Json
 from tokenonce.config.errors import UserError
 from tokenonce.data.dataset import Dataset
 from tokenonce.job.job import Job
+from tokenonce.job.stages import Worker
 from tokenonce.model.batches.held_out import scores_all_text
 from tokenonce.model.batches.rows import Layout
 from tokenonce.model.device import choose_device, device_name, explaining_memory
@@ -20,6 +21,10 @@ from tokenonce.stages.evaluate.tasks import score_task
 from tokenonce.store import Store
 
 TOKENS_AT_ONCE = {"cpu": 2048, "cuda": 16384}
+
+
+def open_worker(job: Job) -> Worker:
+    return lambda item: run(job, item)
 
 
 def run(job: Job, item: Json) -> None:

@@ -10,9 +10,14 @@ from tokenonce.config.base import Json
 from tokenonce.config.errors import UserError
 from tokenonce.data.dataset import SPLITS
 from tokenonce.job.job import Job
+from tokenonce.job.stages import Worker
 from tokenonce.stages.export.documents import batches
 from tokenonce.stages.export.layout import Layout, Part
 from tokenonce.store.files import remove, sync, view_stamp, write_json, write_text
+
+
+def open_worker(job: Job) -> Worker:
+    return lambda item: run(job, item)
 
 
 def run(job: Job, item: Json) -> None:

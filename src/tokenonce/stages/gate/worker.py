@@ -4,9 +4,14 @@ from tokenonce.config.base import Json
 from tokenonce.config.training import Training
 from tokenonce.data.dataset import Dataset
 from tokenonce.job.job import Job
+from tokenonce.job.stages import Worker
 from tokenonce.model.batches.mixture import open_mixture
 from tokenonce.model.batches.sequences import write_stretches
 from tokenonce.stages.gate.data import check_data, check_tokenizer
+
+
+def open_worker(job: Job) -> Worker:
+    return lambda item: run(job, item)
 
 
 def run(job: Job, item: Json) -> None:

@@ -6,7 +6,12 @@ from pathlib import Path
 
 from tokenonce.config.base import Json
 from tokenonce.job.job import Job
+from tokenonce.job.stages import Worker
 from tokenonce.store.files import remove, view_stamp, write_text
+
+
+def open_worker(job: Job) -> Worker:
+    return lambda item: run(job, item)
 
 
 def run(job: Job, item: Json) -> None:

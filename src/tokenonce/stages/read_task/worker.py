@@ -6,10 +6,11 @@ from itertools import chain, islice
 
 from tokenonce.config.base import Json
 from tokenonce.config.errors import UserError, some
-from tokenonce.config.job import Questions
 from tokenonce.config.reading import Reading
+from tokenonce.config.task import Questions
 from tokenonce.data.readers import format_hint, read_documents
 from tokenonce.job.job import Job
+from tokenonce.job.stages import Worker
 from tokenonce.stages.read_task.items import ItemReader
 from tokenonce.store.keys import make_key
 from tokenonce.store.stamps import reading
@@ -19,6 +20,10 @@ def items_key(recipe: Json, files: list[Json], labels: list[Json]) -> str:
     """`files` and `labels` (none or one) have each file's `name` and `sha256`."""
     contents = [(file["sha256"], format_hint(file["name"])) for file in files]
     return make_key("items", recipe, contents, [file["sha256"] for file in labels])
+
+
+def open_worker(job: Job) -> Worker:
+    return lambda item: run(job, item)
 
 
 def run(job: Job, item: Json) -> None:

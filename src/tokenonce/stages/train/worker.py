@@ -7,11 +7,16 @@ from types import FrameType
 
 from tokenonce.config.base import Json
 from tokenonce.job.job import Job
+from tokenonce.job.stages import Worker
 from tokenonce.store.claim import claimed
 from tokenonce.store.files import remove, view_stamp
 
 INTERRUPTED = 75  # EX_TEMPFAIL: there is a checkpoint, and the job should run again
 STOP_SIGNALS = (signal.SIGUSR2, signal.SIGTERM, signal.SIGINT)
+
+
+def open_worker(job: Job) -> Worker:
+    return lambda item: run(job, item)
 
 
 def run(job: Job, item: Json) -> None:

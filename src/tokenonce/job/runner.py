@@ -1,0 +1,96 @@
+"""Running a job: `python -m tokenonce STAGE JOB.json`. Skipping, forcing and reporting are the same for all stages."""
+
+import errno
+import functools
+import os
+import resource
+import socket
+import sys
+from collections.abc import Callable
+from pathlib import Path
+
+from tokenonce.config.errors import UserError
+from tokenonce.job.events import Usage, append_event, events_path
+from tokenonce.job.job import Item, Job, read_job
+from tokenonce.job.stages import STAGES, Stage
+
+
+def run_stage(name: str, path: Path) -> int:
+    """Run a job as this process's whole purpose, and give an exit status."""
+    stage = STAGES[name]
+    if stage.place != "download":
+        os.environ["HF_HUB_OFFLINE"] = "1"
+    if "SLURM_JOB_ID" in os.environ:
+        append_event(events_path(path), {"slurm_job": os.environ["SLURM_JOB_ID"]})
+    try:
+        return run_job(path, functools.partial(run_items, stage))
+    finally:
+        # The children of a GPU job are its ranks, which report for themselves.
+        append_event(events_path(path), {"usage": _usage(with_children=stage.place != "gpu")})
+
+
+def run_job(path: Path, work: Callable[[Job], None]) -> int:
+    """Do `work`, and give an exit status. A failure that the user can mend is reported with its cure."""
+    job = read_job(path)
+    try:
+        work(job)
+    except (UserError, MemoryError, OSError) as error:
+        cause = _explain(error, job)
+        if cause is None:
+            raise
+        print(f"tokenonce: {job.subject}: {cause}", file=sys.stderr, flush=True)
+        append_event(events_path(path), {"error": f"{job.subject}: {cause}"})
+        return 1
+    return 0
+
+
+def run_items(stage: Stage, job: Job) -> None:
+    processes = min(job.threads, len(job.items)) if stage.place == "cpu" else 1
+    job.threads //= processes
+    os.environ["RAYON_NUM_THREADS"] = os.environ["OMP_NUM_THREADS"] = str(job.threads)
+    worker = functools.cache(lambda: stage.load()(job))  # once in each process, and only if it has work
+    reports = stage.place != "gpu" or os.environ.get("RANK", "0") == "0"
+
+    def run_item(item: Item) -> None:
+        if reports:
+            job.progress.begin(item["key"])
+        if not (stage.kind and job.may_skip(stage.kind, item["key"])):
+            worker()(item)
+        job.progress.finish()
+
+    if processes == 1:
+        for item in job.items:
+            run_item(item)
+    else:
+        from tokenonce.job.pool import run_in_processes
+
+        stage.load()  # before forking, so that the imports are paid for once
+        run_in_processes(run_item, job.items, processes)
+
+
+def _explain(error: Exception, job: Job) -> str | None:
+    if isinstance(error, MemoryError):
+        return "out of memory. Raise `memory` in the cluster file, or run fewer jobs at once."
+    if not isinstance(error, OSError):
+        return str(error)
+    if error.errno in (errno.ENOSPC, errno.EDQUOT):
+        return f"the disk or the quota of {job.store.root} is full. Make room (see `tokenonce gc`) and run again."
+    if error.errno in (errno.EACCES, errno.EROFS):
+        in_store = str(error.filename).startswith(str(job.store.root))
+        cure = "In a shared store, everyone needs `umask 002`." if in_store else "Ask its owner for access."
+        return f"no permission for {error.filename}. {cure}"
+    if error.errno == errno.ENOENT and error.filename:
+        return f"{error.filename} is gone, or cannot be seen from {socket.gethostname()}. Check, and run again."
+    return None
+
+
+def _usage(with_children: bool) -> Usage:
+    whose = [resource.RUSAGE_SELF, resource.RUSAGE_CHILDREN] if with_children else [resource.RUSAGE_SELF]
+    usages = [resource.getrusage(who) for who in whose]
+    peaks = [usage.ru_maxrss for usage in usages]
+    if sys.platform == "linux":
+        # Linux counts in kB, and its figure for this process starts at the size of the Snakemake that spawned it.
+        own = Path("/proc/self/status").read_text().partition("VmHWM:")[2].split()[:1]
+        peaks = [int(kilobytes) * 1024 for kilobytes in [*(own or peaks[:1]), *peaks[1:]]]
+    cpu_seconds = sum(usage.ru_utime + usage.ru_stime for usage in usages)
+    return {"cpu_seconds": round(cpu_seconds, 3), "peak_memory": max(peaks)}
