@@ -1,23 +1,25 @@
-"""download → clean → pretokenize → train → evaluate. docs/architecture.md explains how the jobs come about."""
+"""download → clean → pretokenize → train → evaluate.
 
-from tokenonce.workflow.launch import Launch
+docs/architecture.md explains how the jobs come about, and docs/extending.md how to add rules of your own.
+"""
 
-launch = Launch(workflow)
+from tokenonce.workflow.launch import launch_of
+
+launch = launch_of(workflow, config, checkpoints, __name__)
 
 
-rule all:
-    """Every result of the config."""
-    default_target: True
-    input:
-        launch.result_files(),
-        launch.prepared,
+if not launch.user_defines_rule("all"):
+
+    rule all:
+        """Every result of the config."""
+        input:
+            launch.targets("all"),
 
 
 rule prepare:
     """Everything that needs no GPU."""
     input:
-        launch.result_files("datasets/"),
-        launch.prepared,
+        launch.targets("prepare"),
 
 
 include: "workflow/rules/download.smk"
@@ -28,4 +30,4 @@ include: "workflow/rules/select.smk"
 include: "workflow/rules/train.smk"
 include: "workflow/rules/evaluate.smk"
 include: "workflow/rules/results.smk"
-include: "workflow/rules/rounds.smk"
+include: "workflow/rules/planning.smk"

@@ -1,25 +1,15 @@
 """Texts for the tests of cleaning and selection, and the real planner and jobs without Snakemake around them."""
 
-import contextlib
-import json
 import random
-from collections import Counter
 from functools import cache
-from pathlib import Path
-from unittest import mock
 
 from project import END, paragraphs, small_tokenizer_json
 from tokenizers import Tokenizer
 
-from tokenonce.config.load import load
 from tokenonce.data.dataset import Dataset
-from tokenonce.job.job import Job
-from tokenonce.job.stages import STAGES
 from tokenonce.plan.data.datasets import dataset
 from tokenonce.plan.data.sources import corpus
-from tokenonce.plan.planner import Planner
-from tokenonce.store import Store, stamps
-from tokenonce.store.ledger import Ledger
+from tokenonce.store import Store
 
 PROSE = {
     "en": "The river rose for three days before anyone in the village thought to move the sheep. By then the lower "
@@ -70,23 +60,10 @@ class Prepared:
     """Plans and runs jobs in this process until the dataset `main` is there."""
 
     def __init__(self, project, backwards=False):
-        self.items, self.store = Counter(), Store(project.folder / "store")
-        with contextlib.chdir(project.folder), mock.patch.object(stamps, "CLOCK_TICK_SECONDS", 0):
-            config, cluster = load([Path("mine.yaml")], {})
-            for _ in range(20):
-                self.plan = Planner(config, cluster, self.store, Ledger())
-                if found := dataset(self.plan, "main"):
-                    break
-                for work in self.plan.work:
-                    self._run(work, backwards)
-        self.record, self.sources = found.record, found.sources
-
-    def _run(self, work, backwards):
-        settings, items = json.loads(json.dumps([work.settings, list(work.items.values())]))
-        task = Job(Path("task.json"), str(work.subject), self.store, Ledger(), settings, items, False, 1)
-        for item in items[:: -1 if backwards else 1]:
-            STAGES[work.rule].load()(task)(item)
-            self.items[work.rule] += 1
+        found = project.answer(lambda plan: dataset(plan, "main"), backwards=backwards)
+        self.record, self.sources, self.contamination = found.record, found.sources, found.contamination
+        self.project, self.items, self.notices = project, project.items, project.notices
+        self.store = Store(project.folder / "store")
 
     def texts(self, split=None):
         decode = Tokenizer.from_str(small_tokenizer_json()).decode
@@ -94,4 +71,4 @@ class Prepared:
         return [decode(ids.tolist(), skip_special_tokens=False).removesuffix(END) for ids in documents]
 
     def funnel(self, source):
-        return corpus(self.plan, source).funnel()
+        return self.project.answer(lambda plan: corpus(plan, source)).funnel()

@@ -1,9 +1,11 @@
-"""A user's project folder, driven through the real `snakemake` and `tokenonce` commands."""
+"""A user's project folder, driven through the real commands, or through the real planner and jobs in this process."""
 
+import contextlib
 import json
 import os
 import random
 import re
+import signal
 import subprocess
 import sys
 from collections import Counter
@@ -11,10 +13,24 @@ from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 from pydoc_data.topics import topics
+from unittest import mock
 
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers, trainers
 
 import tokenonce
+from tokenonce.config.load import load
+from tokenonce.job.events import EventReader, events_path
+from tokenonce.job.job import read_job
+from tokenonce.job.runner import run_items
+from tokenonce.job.stages import STAGES
+from tokenonce.plan.in_process import jobs_towards
+from tokenonce.plan.planner import Planner
+from tokenonce.plan.results import Result, results_of
+from tokenonce.plan.schedule import Schedule
+from tokenonce.plan.steps import Subject
+from tokenonce.plan.usage import Usage
+from tokenonce.store import Store, stamps
+from tokenonce.store.ledger import Ledger
 
 CHECKOUT = Path(__file__).parents[1]
 BIN = Path(sys.executable).parent
@@ -54,11 +70,19 @@ def reference_ids(texts, tokenizer_json=None):
 class Outcome:
     status: int
     output: str
+    entries: list  # the lines that the journal gained
 
     @property
     def jobs(self):
-        """How many jobs of each rule started."""
-        return Counter(re.findall(r"^(?:local)?(?:rule|checkpoint) (\w+):", self.output, re.M))
+        """How many jobs of each rule ran."""
+        return Counter(entry["rule"] for entry in self.entries)
+
+    @property
+    def planned(self):
+        """How many jobs of each rule a dry run shows, in its order."""
+        assert "dry-run" in self.output or "Nothing to be done" in self.output, self.output
+        table = self.output.rpartition("Job stats:")[2]
+        return Counter({rule: int(count) for rule, count in re.findall(r"^(\w+) +(\d+)$", table, re.M)})
 
 
 class Project:
@@ -67,6 +91,8 @@ class Project:
         self.folder.mkdir(parents=True, exist_ok=True)
         self.env = {**os.environ, "PATH": f"{BIN}{os.pathsep}{os.environ['PATH']}"}
         self.prefix = []  # a command to run under, such as the test cluster's login node
+        self.snakefile, self.config_arguments = CHECKOUT / "Snakefile", ["--configfile", "mine.yaml"]
+        self.notices, self.after_job = [], lambda: None
 
     def write(self, name, content):
         path = self.folder / name
@@ -93,7 +119,7 @@ class Project:
 
     def snakemake_command(self, *arguments):
         cores = [] if {"--profile", "--cores"} & set(arguments) else ["--cores", "2"]
-        return ["snakemake", *arguments, "--configfile", "mine.yaml", "-s", str(CHECKOUT / "Snakefile"), *cores]
+        return ["snakemake", *arguments, *self.config_arguments, "-s", str(self.snakefile), *cores]
 
     def snakemake(self, *arguments, ok=True):
         return self.run(self.snakemake_command(*arguments), ok)
@@ -115,6 +141,7 @@ class Project:
         )
 
     def run(self, command, ok=True):
+        before = len(self.journal())
         with self.start(command) as process:
             try:
                 output, _ = process.communicate(timeout=900)
@@ -123,7 +150,72 @@ class Project:
                 raise
         assert (process.returncode == 0) == ok, output
         assert "Traceback" not in output, output
-        return Outcome(process.returncode, output)
+        return Outcome(process.returncode, output, self.journal()[before:])
+
+    def journal(self):
+        path = self.folder / "results/jobs.jsonl"
+        return [json.loads(line) for line in path.read_text().splitlines()] if path.exists() else []
+
+    @contextlib.contextmanager
+    def inside(self):
+        """Work in the project's folder, and undo what jobs do to the process that they take for their own."""
+        handlers = {number: signal.getsignal(number) for number in (signal.SIGUSR2, signal.SIGTERM, signal.SIGINT)}
+        with (
+            contextlib.chdir(self.folder),
+            mock.patch.object(stamps, "CLOCK_TICK_SECONDS", 0),
+            mock.patch.object(sys, "path", sys.path.copy()),
+            mock.patch.dict(os.environ),
+        ):
+            try:
+                yield
+            finally:
+                for number, handler in handlers.items():
+                    signal.signal(number, handler)
+
+    def plan(self):
+        """A planner that has looked at nothing yet. Use it `inside`."""
+        with contextlib.chdir(self.folder):
+            config, cluster = load([Path("mine.yaml")], {})
+            return Planner(config, cluster, Store(config.store), Ledger(self.folder / ".tokenonce/ledger"))
+
+    def settle(self, *wanted, force=(), until=None, backwards=False):
+        """Plan and run jobs in this process, towards results by their paths (else all) or by a function that asks.
+
+        `ran` and `items` then count the jobs and their items by rule. With `until`, this stops before the first job of
+        that rule, and gives its file.
+        """
+        self.ran, self.items = Counter(), Counter()
+        with self.inside():
+            plan = self.plan()
+            schedule = Schedule(plan, self.notices.append, Usage(plan.store, [Path("mine.yaml")]), set(force))
+            known, anything = results_of(plan.config), Subject("project", "asked")
+            results = [known[path] if isinstance(path, str) else Result("asked", anything, path) for path in wanted]
+            for batch, path in jobs_towards(schedule, results or known.values(), self.folder / ".tokenonce/jobs"):
+                rule = batch.work.step.rule
+                if rule == until:
+                    return path
+                self.run_job(rule, path, backwards)
+                self.ran[rule] += 1
+                self.items[rule] += len(batch.work.items)
+                self.after_job()
+        return self.ran
+
+    def answer(self, ask, **options):
+        """What a function of the planner gives once all the work that it asks for is done."""
+        answers = []
+        self.settle(lambda plan: answers.append(ask(plan)), **options)
+        return answers[-1]
+
+    def run_job(self, rule, path, backwards=False):
+        with self.inside():
+            job = read_job(path)
+            job.items = job.items[:: -1 if backwards else 1]
+            try:
+                run_items(STAGES[rule], job)
+            finally:
+                self.notices += [
+                    event["notice"] for event in EventReader(events_path(path)).read() if "notice" in event
+                ]
 
     def result(self, path):
         return json.loads((self.folder / "results" / path).read_text())

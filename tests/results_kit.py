@@ -2,8 +2,7 @@
 
 from inprocess import Lab
 
-from tokenonce.plan.goals import goals
-from tokenonce.plan.views import show
+from tokenonce.plan.results import REPORT, SUMMARY, results_of
 
 
 class Results(Lab):
@@ -17,13 +16,5 @@ class Results(Lab):
     def export(self, form, dataset="main"):
         return self.folder / "results" / "datasets" / dataset / "export" / form
 
-    def _planned(self, force):
-        plan = self.plan(force)
-        wanted = {path: goal for path, goal in goals(plan.config).items() if self.report or not goal.after}
-        for goal in wanted.values():
-            goal.prepare(plan)
-        for path, goal in wanted.items():
-            if not plan.work and (view := goal.finish(plan)):
-                show(plan, goal.subject, path, view)
-        self.notices += [notice for notice in plan.notices if notice not in self.notices]
-        return plan
+    def wanted(self):
+        return [path for path in results_of(self.plan().config) if self.report or path not in (SUMMARY, REPORT)]

@@ -1,6 +1,6 @@
 """tokenonce: from raw text to an evaluated language model, tokenizing no text twice.
 
-The Python interface is `open_dataset` alone. Every module is private.
+The Python interface is `open_dataset`, and `SNAKEFILE` for a workflow to include. Every module is private.
 """
 
 from __future__ import annotations
@@ -8,11 +8,15 @@ from __future__ import annotations
 import os
 from typing import TYPE_CHECKING
 
+from tokenonce.checkout import CHECKOUT
+
 if TYPE_CHECKING:
     from tokenonce.data.dataset import Dataset
 
-__all__ = ["open_dataset"]
+__all__ = ["SNAKEFILE", "open_dataset"]
 __version__ = "0.1.0"
+
+SNAKEFILE = str(CHECKOUT / "Snakefile")
 
 
 def open_dataset(path: str | os.PathLike[str]) -> Dataset:

@@ -99,7 +99,7 @@ def test_torchscript_resumes_to_the_same_weights(lab):
                 lab.run_job("train", task)
     lab.run_job("train", task)
     lab.make()
-    assert lab.ran["show"] and len(lab.log("a")) == 6
+    assert lab.ran["publish"] and len(lab.log("a")) == 6
     torch.testing.assert_close(lab.weights("a"), expected, atol=0, rtol=0)
 
 

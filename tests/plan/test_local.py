@@ -9,7 +9,8 @@ from tokenonce.config.config import Config
 from tokenonce.config.errors import UserError
 from tokenonce.config.source import Location
 from tokenonce.plan.data.local import counted_files, present_files
-from tokenonce.plan.planner import Planner, Subject
+from tokenonce.plan.planner import Planner
+from tokenonce.plan.steps import Subject
 from tokenonce.store.ledger import Ledger
 
 SUBJECT = Subject("source", "docs")

@@ -6,7 +6,7 @@ import transformers
 from inprocess import GPT2, TINY, Lab, small_run
 from project import END, small_tokenizer_json
 
-from tokenonce.plan.runs.run import describe
+from tokenonce.plan.runs.facts import describe
 
 
 @pytest.fixture
@@ -23,7 +23,7 @@ def test_only_what_is_in_the_key_trains_again(lab):
     assert not lab.make()
     elsewhere = {**small_run(execution={"sharding": "fsdp"}, seed=0), "resources": {"gpus_per_node": 64}}
     assert not lab.make(a=elsewhere)
-    assert set(lab.make(renamed=small_run())) == {"show"}
+    assert set(lab.make(renamed=small_run())) == {"publish"}
     with lab.inside():
         before = describe(lab.plan(), "renamed")
         assert gpu_jobs(lab.make(renamed=small_run(seed=1))) == (1, 1)

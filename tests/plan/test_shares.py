@@ -1,8 +1,8 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tokenonce.plan.planner import Subject, Work
 from tokenonce.plan.shares import ITEM_OVERHEAD_BYTES, job_count, share_out
+from tokenonce.plan.steps import Step, Subject, Work
 
 
 @given(st.lists(st.integers(0, 10**9), min_size=1, max_size=60), st.integers(1, 60))
@@ -17,7 +17,9 @@ def test_every_item_lands_in_one_batch_and_batches_are_even(sizes, count):
 def test_small_pieces_share_a_slurm_job_and_no_job_outgrows_its_time():
     def jobs(pieces, size):
         keys = list(map(str, range(pieces)))
-        work = Work("pretokenize", Subject("source", "s"), items=dict.fromkeys(keys), sizes=dict.fromkeys(keys, size))
+        work = Work(
+            Step("pretokenize", Subject("source", "s")), items=dict.fromkeys(keys), sizes=dict.fromkeys(keys, size)
+        )
         return job_count(work, on_slurm=True, slots=100, cores_per_job=1)
 
     assert [jobs(500, 1000), jobs(40, 256 * 10**6), jobs(400, 256 * 10**6)] == [1, 40, 100]

@@ -1,10 +1,40 @@
-# Raw files into pieces of text.
-use rule download as cut with:
+rule cut:
+    """Read a source's files once, and cut their text into pieces that later stages take side by side."""
+    input:
+        downloads=launch.made_by("download"),
+        own_files=launch.made_by("source_needs"),
     output:
         touch(launch.receipt("cut")),
+    log:
+        launch.log("cut"),
+    message:
+        "cut: cutting the files of {wildcards.job} into pieces"
+    localrule: launch.runs_locally("cut")
+    threads: launch.threads
+    resources:
+        **launch.resources,
+    params:
+        command=launch.command,
+    shell:
+        "{params.command} >> {log:q} 2>&1"
 
 
-# Pieces into cleaned pieces.
-use rule download as clean with:
+rule clean:
+    """Apply a source's cleaning steps to each piece, and count every dropped document by its reason."""
+    input:
+        pieces=launch.made_by("cut"),
+        own_steps=launch.made_by("download"),
     output:
         touch(launch.receipt("clean")),
+    log:
+        launch.log("clean"),
+    message:
+        "clean: cleaning the pieces of {wildcards.job}"
+    localrule: launch.runs_locally("clean")
+    threads: launch.threads
+    resources:
+        **launch.resources,
+    params:
+        command=launch.command,
+    shell:
+        "{params.command} >> {log:q} 2>&1"

@@ -1,29 +1,36 @@
-# Every stage's rule has this shape, so the others are derived from it.
 rule download:
-    input:
-        launch.needs,
+    """Fetch a source, task, tokenizer or model into the store, and pin it. No other rule uses the network."""
     output:
         touch(launch.receipt("download")),
+    log:
+        launch.log("download"),
+    message:
+        "download: fetching {wildcards.job} into the store"
+    localrule: launch.runs_locally("download")
     threads: launch.threads
     resources:
-        **launch.resources(),
+        **launch.resources,
     params:
         command=launch.command,
     shell:
-        "{params.command}"
+        "{params.command} >> {log:q} 2>&1"
 
 
-if launch.downloads_locally:
-
-    localrules:
-        download,
-
-
-# Downloads and text that a source's `keep` leaves out, once their tokens have landed.
-use rule download as discard with:
+rule discard:
+    """Delete the downloads and text that a source's `keep` leaves out, once their tokens are stored."""
+    input:
+        shards=launch.made_by("pretokenize"),
     output:
         touch(launch.receipt("discard")),
-
-
-localrules:
-    discard,
+    log:
+        launch.log("discard"),
+    message:
+        "discard: deleting what {wildcards.job} does not keep"
+    localrule: launch.runs_locally("discard")
+    threads: launch.threads
+    resources:
+        **launch.resources,
+    params:
+        command=launch.command,
+    shell:
+        "{params.command} >> {log:q} 2>&1"

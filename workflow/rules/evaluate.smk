@@ -1,8 +1,21 @@
-# Supervised like train.
-use rule download as evaluate with:
+rule evaluate:
+    """Score a run's model on its validation split and its tasks. On Slurm it is supervised like `train`."""
+    input:
+        weights=launch.made_by("train", "build_model", "download"),
+        validation=launch.made_by("assemble"),
+        tasks=launch.made_by("tokenize_task"),
+        checks=launch.made_by("gate", "measure_context"),
     output:
         touch(launch.receipt("evaluate")),
-
-
-localrules:
-    evaluate,
+    log:
+        launch.log("evaluate"),
+    message:
+        "evaluate: scoring {wildcards.job}"
+    localrule: launch.runs_locally("evaluate")
+    threads: launch.threads
+    resources:
+        **launch.resources,
+    params:
+        command=launch.command,
+    shell:
+        "{params.command} >> {log:q} 2>&1"

@@ -18,7 +18,6 @@ from tokenonce.config.units import parse_count
 from tokenonce.slurm import checks
 from tokenonce.slurm.request import resources
 from tokenonce.store import Store
-from tokenonce.workflow.jobs import downloads_locally
 
 LEAST_BYTES = 10**9
 LEAST_INODES = 10_000
@@ -70,7 +69,7 @@ def _checks(config: Config, cluster: Cluster, nodes: int | None) -> Iterator[Che
 
 def _requests(config: Config, cluster: Cluster) -> dict[str, Json]:
     """Each different request that the workflow would make."""
-    requests = {} if downloads_locally(cluster) else {"download": resources(cluster.download)}
+    requests = {"download": resources(cluster.download)} if cluster.queue("download") else {}
     requests |= {"cpu": resources(cluster.cpu), "gpu": resources(cluster.gpu)}
     for name, each in config.runs.items():
         if (request := requests["gpu"] | resources(each.resources)) not in requests.values():

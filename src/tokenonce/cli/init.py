@@ -8,10 +8,10 @@ from tokenonce.checkout import CHECKOUT
 from tokenonce.config.errors import UserError, some
 
 SNAKEFILE = """\
-from tokenonce.checkout import CHECKOUT
+import tokenonce
 
 
-include: CHECKOUT / "Snakefile"
+include: tokenonce.SNAKEFILE
 
 
 # An included rule is never the default.

@@ -2,21 +2,24 @@
 
 import argparse
 import json
+import os
 
 from tokenonce.cli.options import add_config_options, load
 from tokenonce.config.base import Json
-from tokenonce.config.errors import readable_size
+from tokenonce.config.errors import readable_size, some
 from tokenonce.data.dataset import SPLITS
 from tokenonce.job.stages import STAGES
 from tokenonce.plan.data.datasets import dataset
 from tokenonce.plan.data.sources import corpus
 from tokenonce.plan.data.tokenizers import tokenizer
-from tokenonce.plan.planner import Planner, Subject
+from tokenonce.plan.planner import Planner
 from tokenonce.plan.reasons import reasons
+from tokenonce.plan.runs.weights import finished_model, training_key
+from tokenonce.plan.steps import Subject, SubjectKind
 from tokenonce.plan.survey import survey
 from tokenonce.store.files import FORMAT_VERSION, read_json
 
-SECTIONS = ("sources", "tokenizers", "tasks", "datasets", "runs")
+KINDS: tuple[SubjectKind, ...] = ("source", "tokenizer", "task", "dataset", "run")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -27,10 +30,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> int:
     plan = survey(*load(arguments))
     status = {
-        section: {name: _status(plan, Subject(section[:-1], name)) for name in getattr(plan.config, section)}
-        for section in SECTIONS
+        f"{kind}s": {name: _status(plan, Subject(kind, name)) for name in getattr(plan.config, f"{kind}s")}
+        for kind in KINDS
     }
-    notices = list(dict.fromkeys(plan.notices))
+    notices = list(plan.notices)
     if arguments.json:
         print(
             json.dumps(
@@ -48,15 +51,19 @@ def run(arguments: argparse.Namespace) -> int:
 
 def _status(plan: Planner, subject: Subject) -> Json:
     now: dict[str, int] = {}
-    for work in plan.work:
-        if work.subject == subject and work.rule != "show":
-            now[work.rule] = now.get(work.rule, 0) + len(work.items)
-    later = [rule for rule in STAGES if (rule, subject) in plan.waiting and rule not in (*now, "show")]
+    for step, work in plan.work.items():
+        if step.subject == subject and step.rule != "publish":
+            now[step.rule] = now.get(step.rule, 0) + len(work.items)
+    waiting = {step.rule for step in plan.waiting if step.subject == subject}
+    later = [rule for rule in STAGES if rule in waiting and rule not in now]
     why = _why(plan, subject, [*now, *later]) if now or later else []
     return {"ready": not now and not later, "will_run": now, "then": later, "why": why, **_facts(plan, subject)}
 
 
 def _why(plan: Planner, subject: Subject, rules: list[str]) -> list[str]:
+    needs = plan.config.location(*subject).needs if subject.kind in ("source", "task") else ()
+    if unmade := [path for path in needs if not os.path.exists(path)]:
+        return [f"your own rules have yet to make {some(unmade)}"]
     found = reasons(plan, subject) if subject.kind != "task" else []
     if subject.kind == "source" and "pretokenize" in rules:  # shards depend on the tokenizers too
         for name, spec in plan.config.datasets.items():
@@ -83,10 +90,9 @@ def _facts(plan: Planner, subject: Subject) -> Json:
             "shards": len(shards),
             "disk_bytes": sum(file["size"] for shard in shards for file in shard["files"].values()),
         }
-    for work in plan.work:
-        if (work.rule, work.subject) == ("train", subject):
-            progress = plan.store.root / "runs" / next(iter(work.items)) / "progress.json"
-            return {"steps_checkpointed": read_json(progress)["step"]} if progress.exists() else {}
+    if subject.kind == "run" and (key := training_key(plan, subject.name)) and not finished_model(plan, subject.name):
+        progress = plan.store.root / "runs" / key / "progress.json"
+        return {"steps_checkpointed": read_json(progress)["step"]} if progress.exists() else {}
     return {}
 
 

@@ -71,3 +71,8 @@ class Cluster(Section):
     max_jobs: Count = setting("The most jobs that Slurm holds for one `snakemake` command.", 100)
     store: FilePath | None = setting("The store, for a config that names none.", None)
     results: FilePath | None = setting("The results folder, for a config that names none.", None)
+
+    def queue(self, place: str) -> Queue | None:
+        """Where Slurm runs the stages of a place, or None for those that run on the submitting host."""
+        downloads_locally = not self.download.partition if self.download.local is None else self.download.local
+        return {"download": None if downloads_locally else self.download, "cpu": self.cpu, "gpu": self.gpu}.get(place)

@@ -9,7 +9,7 @@ from tokenonce.config.dataset import Dataset
 from tokenonce.config.errors import suggest
 from tokenonce.config.lineage import check_lineage
 from tokenonce.config.run import Run
-from tokenonce.config.source import Source
+from tokenonce.config.source import Location, Source
 from tokenonce.config.sweep import expand_sweeps
 from tokenonce.config.task import Task, check_tasks
 from tokenonce.config.tokenizer import Tokenizer
@@ -33,6 +33,10 @@ class Config(Section):
     @classmethod
     def expand(cls, value: Any) -> Any:
         return expand_sweeps(value)
+
+    def location(self, kind: str, name: str) -> Location:
+        """Where the files of a source or of a task are."""
+        return self.sources[name] if kind == "source" else self.tasks[name]
 
     def __post_init__(self) -> None:
         if self.shard_size < 100:

@@ -71,3 +71,8 @@ class Dataset(Section):
     @property
     def all_sources(self) -> list[str]:
         return list(dict.fromkeys([*self.sources, *self.validation.sources]))
+
+    @property
+    def sought_tasks(self) -> tuple[str, ...]:
+        """The tasks whose text must not be trained on."""
+        return self.decontaminate.tasks if self.decontaminate else ()

@@ -2,8 +2,10 @@
 
 import graphlib
 from collections.abc import Mapping
+from typing import Literal
 
 from tokenonce.config.base import Invalid
+from tokenonce.config.dataset import Dataset
 from tokenonce.config.errors import some, suggest
 from tokenonce.config.run import Run
 from tokenonce.config.training import Training
@@ -49,3 +51,27 @@ def last_training(runs: Runs, name: str) -> Training | None:
     """The training that the run's model last had, which decides how it is validated."""
     parents = runs[name].model.parents
     return runs[name].train or (last_training(runs, parents[0]) if parents else None)
+
+
+def first_ancestor(runs: Runs, name: str) -> str:
+    """The run whose model gives this one its design."""
+    parents = runs[name].model.parents
+    return first_ancestor(runs, parents[0]) if parents else name
+
+
+def starts_from(runs: Runs, name: str, ancestor: str) -> bool:
+    """Every run also starts from itself."""
+    return name == ancestor or any(starts_from(runs, parent, ancestor) for parent in runs[name].model.parents)
+
+
+def is_built(run: Run) -> bool:
+    """Whether its first weights are stored: those of an average, or of a new model that will not be trained."""
+    return bool(run.model.average) or not (run.train or run.model.run or run.model.pretrained)
+
+
+def tokenizer_owner(runs: Runs, datasets: Mapping[str, Dataset], name: str) -> tuple[Literal["tokenizer", "run"], str]:
+    """Where a run's tokenizer is named: under `tokenizers`, or as part of a run's pretrained model."""
+    if dataset := dataset_of(runs, name):
+        return "tokenizer", datasets[dataset].tokenizer
+    parents = runs[name].model.parents
+    return tokenizer_owner(runs, datasets, parents[0]) if parents else ("run", name)

@@ -5,8 +5,8 @@ Snakemake's own reading is not used: it takes `1e-4` for text, `20:00:00` for a 
 
 import os
 import warnings
-from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Mapping, Sequence, Set
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -21,6 +21,7 @@ from tokenonce.config.config import Config
 from tokenonce.config.errors import UserError, suggest
 
 S = TypeVar("S", bound=Section)
+USERS_PREFIX = "x-"  # top-level keys that start so are the user's own
 MOST_BYTES = 10**6
 MOST_VALUES = 10**6  # aliases can make a small file stand for a vast one
 
@@ -43,21 +44,46 @@ def default_config_file() -> Path:
     return own if own.exists() else CHECKOUT / own
 
 
-def load(files: Sequence[Path], overrides: Mapping[str, Any]) -> tuple[Config, Cluster]:
+@dataclass(frozen=True)
+class Given:
+    """A config's values, not checked yet, and where they were written."""
+
+    values: Json
+    files: Sequence[Path]
+    overridden: Set[str] = frozenset()  # the settings that `--config` names
+    section: tuple[str, ...] = ()  # the keys that lead to the values, where the files hold a larger config
+
+
+def load(files: Sequence[Path], overrides: Mapping[str, Any], section: tuple[str, ...] = ()) -> tuple[Config, Cluster]:
     """Later files win over earlier ones, and `--config` over all."""
+    values = read_files(files)
+    for name in section:
+        if not isinstance(values.get(name), dict):
+            raise UserError(f"the config has no section '{name}'; {suggest(name, values)}")
+        values = values[name]
+    return check(Given(merge(values, overrides), files, set(overrides), section))
+
+
+def read_files(files: Sequence[Path]) -> Json:
     values: Json = {}
     for file in files:
-        values = _merge(values, _read_yaml(file))
-    values = _merge(values, overrides)
-    config = _validate(Config, values, files, overrides)
+        values = merge(values, _read_yaml(file))
+    return values
+
+
+def check(given: Given) -> tuple[Config, Cluster]:
+    values = _without_users_keys(given.values)
+    config = _validate(Config, replace(given, values=values))
     cluster_files = _cluster_files(config.cluster, Path(), [])
-    settings: Json = {}
-    for file in cluster_files:
-        settings = _merge(settings, _read_yaml(file))
+    settings = _without_users_keys(read_files(cluster_files))
     # A default that the config overrides may name a variable that is not set here.
     settings = {name: value for name, value in settings.items() if not values.get(name)}
-    cluster = _validate(Cluster, settings, cluster_files, {})
+    cluster = _validate(Cluster, Given(settings, cluster_files))
     return replace(config, store=cluster.store or config.store, results=cluster.results or config.results), cluster
+
+
+def _without_users_keys(values: Json) -> Json:
+    return {name: value for name, value in values.items() if not name.startswith(USERS_PREFIX)}
 
 
 def _cluster_files(name: str, beside: Path, heirs: list[Path]) -> list[Path]:
@@ -105,21 +131,21 @@ def _with_text_keys(value: Any, allowance: list[int]) -> Any:
     if allowance[0] < 0:
         raise OverflowError
     if isinstance(value, dict):
-        return {str(name): _with_text_keys(each, allowance) for name, each in value.items()}
-    return [_with_text_keys(each, allowance) for each in value] if isinstance(value, list) else value
+        return {str(name): _with_text_keys(inner, allowance) for name, inner in value.items()}
+    return [_with_text_keys(inner, allowance) for inner in value] if isinstance(value, list) else value
 
 
-def _merge(base: Json, update: Mapping[str, Any]) -> Json:
+def merge(base: Json, update: Mapping[str, Any]) -> Json:
     merged = dict(base)
     for name, value in update.items():
         both = isinstance(value, Mapping) and isinstance(base.get(name), dict)
-        merged[name] = _merge(base[name], value) if both else value
+        merged[name] = merge(base[name], value) if both else value
     return merged
 
 
-def _validate(section: type[S], values: Json, files: Sequence[Path], overrides: Mapping[str, Any]) -> S:
+def _validate(section: type[S], given: Given) -> S:
     try:
-        return TypeAdapter(section).validate_python(values)
+        return TypeAdapter(section).validate_python(given.values)
     except ValidationError as errors:
         error = errors.errors()[0]
     at, cause = [str(part) for part in error["loc"]], error.get("ctx", {}).get("error")
@@ -129,7 +155,10 @@ def _validate(section: type[S], values: Json, files: Sequence[Path], overrides: 
         message = "is required"
     else:
         message = str(cause) if cause else f"{error['msg'].removeprefix('Input ')}, not {error['input']!r}"
-    where = "--config" if at and at[0] in overrides else _locate(files, at)
+    if section is Config and len(at) == 1 and message.startswith("unknown key"):
+        message += f" Keys of your own start with `{USERS_PREFIX}`."
+    at = [*given.section, *at]
+    where = "--config" if at and at[0] in given.overridden else _locate(given.files, at)
     raise UserError(": ".join(filter(None, [where, ".".join(at), message])))
 
 

@@ -35,6 +35,9 @@ class Location(Section):
     """Where files are."""
 
     path: Several[FilePath] = setting("Local files, folders or globs.", ())
+    needs: Several[FilePath] = setting(
+        "Outputs of your own Snakemake rules, which are brought up to date before `path` is read.", ()
+    )
     url: Several[Expanded] = setting("Files to download, each pinned to its content at first use.", ())
     mirrors: Several[Expanded] = setting(
         "Other URLs of the same file, tried in turn. One that ends in `/` is a folder with the file of each `url`.", ()
@@ -56,6 +59,8 @@ class Location(Section):
 
     def __post_init__(self) -> None:
         self.one_of("path", "url", "hub")
+        if self.needs and not self.path:
+            raise Invalid("goes with `path`", "needs")
         for url in self.url:
             if url not in PYTHON_TEXTS:
                 _check_url(url, "url")
@@ -107,5 +112,5 @@ class Source(Reading, Location):
     def keeps_all(self) -> bool:
         return set(self.keep) == set(KEPT)
 
-    def window(self, files: int) -> int | None:
+    def most_in_flight(self, files: int) -> int | None:
         return None if self.keeps_all else self.at_once or max(2, files // 25)

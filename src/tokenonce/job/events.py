@@ -20,11 +20,13 @@ class ItemProgress(TypedDict):
     resumed_at: int  # what an earlier job had done, which counts towards no rate
     note: str
     finished: bool
+    began: float  # by the clock of the job's host
 
 
 class Usage(TypedDict):
     cpu_seconds: float
     peak_memory: int  # bytes
+    ended: float
 
 
 class Event(TypedDict, total=False):
@@ -75,7 +77,7 @@ class Progress:
         self._item: ItemProgress | None = None
 
     def begin(self, key: str) -> None:
-        self._item = {"key": key, "done": 0, "total": None, "resumed_at": 0, "note": "", "finished": False}
+        self._item = ItemProgress(key=key, done=0, total=None, resumed_at=0, note="", finished=False, began=time.time())
         self._report()
 
     def expect(self, total: int | None, done: int = 0) -> None:

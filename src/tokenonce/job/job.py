@@ -32,7 +32,6 @@ class JobFile(TypedDict):
     settings: Json
     items: list[Any]
     threads: NotRequired[int]  # this and the rest are for Snakemake and Slurm
-    resources: NotRequired[Json]
     queue: NotRequired[Json | None]
 
 

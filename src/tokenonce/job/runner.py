@@ -6,6 +6,7 @@ import os
 import resource
 import socket
 import sys
+import time
 from collections.abc import Callable
 from pathlib import Path
 
@@ -93,4 +94,4 @@ def _usage(with_children: bool) -> Usage:
         own = Path("/proc/self/status").read_text().partition("VmHWM:")[2].split()[:1]
         peaks = [int(kilobytes) * 1024 for kilobytes in [*(own or peaks[:1]), *peaks[1:]]]
     cpu_seconds = sum(usage.ru_utime + usage.ru_stime for usage in usages)
-    return {"cpu_seconds": round(cpu_seconds, 3), "peak_memory": max(peaks)}
+    return {"cpu_seconds": round(cpu_seconds, 3), "peak_memory": max(peaks), "ended": time.time()}

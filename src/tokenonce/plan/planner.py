@@ -1,14 +1,18 @@
-"""One look at the store: what is there, what can be made now, and what must wait."""
+"""What planning has found so far: what the store has, what can be made now, and what must wait."""
 
 import functools
-from collections.abc import Callable, Hashable
-from dataclasses import dataclass, field
+from collections.abc import Callable, Hashable, Iterator, Mapping, Set
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Concatenate, ParamSpec, TypeVar
 
 from tokenonce.config.base import Json
 from tokenonce.config.cluster import Cluster
 from tokenonce.config.config import Config
+from tokenonce.config.training import Resources
+from tokenonce.job.job import Item
+from tokenonce.plan.steps import Step, Subject, SubjectKind, Work
 from tokenonce.store import Store
 from tokenonce.store.ledger import Ledger
 
@@ -16,27 +20,16 @@ P = ParamSpec("P")
 R = TypeVar("R")
 
 
-@dataclass(frozen=True)
-class Subject:
-    """What a piece of work is for, under the name that the user gave it."""
-
-    kind: str  # source, tokenizer, dataset, task, run, ...
-    name: str
-
-    def __str__(self) -> str:
-        return f"{self.kind} '{self.name}'"
-
-
 @dataclass
-class Work:
-    """Items of one rule that share their settings. They are spread over as many jobs as their size warrants."""
+class Grounds:
+    """What an answer rests on. It holds until work ends for one of its subjects."""
 
-    rule: str
-    subject: Subject
-    settings: Json = field(default_factory=dict)
-    resources: Json = field(default_factory=dict)  # Snakemake resources that win over the cluster file's
-    items: dict[str, Json] = field(default_factory=dict)  # by key
-    sizes: dict[str, int] = field(default_factory=dict)  # bytes to read, by key
+    subjects: set[Subject] = field(default_factory=set)
+    wanted: set[Step] = field(default_factory=set)  # the steps whose work it asked for
+
+    def include(self, other: "Grounds") -> None:
+        self.subjects |= other.subjects
+        self.wanted |= other.wanted
 
 
 @dataclass
@@ -47,68 +40,109 @@ class Planner:
     ledger: Ledger
     forced: Callable[[str, str], bool] = lambda rule, key: False  # whether `-R` still wants this key made again
     on_slurm: bool = False
-    work: list[Work] = field(default_factory=list)
-    waiting: list[tuple[str, Subject]] = field(default_factory=list)  # rules whose inputs are not made yet
-    notices: list[str] = field(default_factory=list)
+    needs_made: Set[Subject] | None = None  # whose `needs` are up to date. Without Snakemake, those that exist are.
+    wanted_runs: dict[str, bool] = field(default_factory=dict)  # and whether their scores are wanted too
+
+    work: dict[Step, Work] = field(default_factory=dict)
+    waiting: set[Step] = field(default_factory=set)  # steps that may have work once their inputs are made
+    notices: dict[str, None] = field(default_factory=dict)
     to_note: Json = field(default_factory=dict)  # for the ledger, unless this is a dry run
-    used: dict[tuple[str, str], Json] = field(default_factory=dict)  # records found, by kind and key
-    memo: dict[Hashable, Any] = field(default_factory=dict)
+    to_read: set[str] = field(default_factory=set)  # hashes of the downloads that wanted work will read
+    used: dict[tuple[str, str], Json] = field(default_factory=dict)  # the records that count, by kind and key
+
+    _answers: dict[Hashable, tuple[Any, Grounds]] = field(default_factory=dict)
+    _asking: list[Grounds] = field(default_factory=lambda: [Grounds()])
+    _has_forgotten: bool = False
 
     @property
     def results(self) -> Path:
         return Path(self.config.results)
 
-    def known(self, rule: str, kind: str, key: str) -> Json | None:
-        """The record that `rule` makes, even if its files are gone: it is enough to derive later keys."""
-        record = None if self.forced(rule, key) else self.used.get((kind, key)) or self.store.record(kind, key)
+    def record(self, kind: str, key: str, rule: str | None = None) -> Json | None:
+        """A record, even if its files are gone: it is enough to derive later keys. `rule` is what `-R` would force."""
+        record = None if rule and self.forced(rule, key) else self.store.record(kind, key)
         if record:
             self.used[kind, key] = record
         return record
 
-    def have(self, rule: str, kind: str, key: str) -> Json | None:
-        """The record that `rule` makes, if its files are all there."""
-        record = self.known(rule, kind, key)
-        if record and not self.store.intact(record):
-            del self.used[kind, key]  # a repair may change it
-            return None
+    def finished(self, kind: str, key: str, rule: str | None = None) -> Json | None:
+        """As `record`, but only if its files are all there."""
+        record = None if rule and self.forced(rule, key) else self.store.finished(kind, key)
+        if record:
+            self.used[kind, key] = record
         return record
 
     def want(
         self,
-        rule: str,
-        subject: Subject,
-        key: str,
-        item: Json,
+        step: Step,
+        item: Item,
         *,
-        settings: Json | None = None,
-        resources: Json | None = None,
+        settings: Mapping[str, Any] | None = None,
+        resources: Resources | None = None,
         size: int = 0,
     ) -> None:
-        """Ask for work that can run now. The job gets `item` with `key` added, and `settings` on its task."""
-        asked = Work(rule, subject, settings or {}, resources or {})
-        for work in self.work:
-            if work.rule == rule and key in work.items:
-                return
-            if (work.rule, work.subject, work.settings) == (rule, subject, asked.settings):
-                asked = work
-        if not asked.items:
-            self.work.append(asked)
-        asked.items[key], asked.sizes[key] = {"key": key, **item}, size
+        """Ask for work that can run now. All items of a step have the same `settings` and `resources`."""
+        if step not in self.work:
+            self.work[step] = Work(step, settings or {}, resources or Resources())
+        self.work[step].items[item["key"]], self.work[step].sizes[item["key"]] = item, size
+        self.wait_for(step)
 
-    def later(self, rule: str, subject: Subject) -> None:
-        """Say that `rule` may have to run once its inputs are made, for dry runs and `status` to show."""
-        if (rule, subject) not in self.waiting:
-            self.waiting.append((rule, subject))
+    def wait_for(self, step: Step) -> None:
+        self._asking[-1].wanted.add(step)
+        self._asking[-1].subjects.add(step.subject)
+
+    def later(self, step: Step) -> None:
+        """Say that a step may have work once its inputs are made, for dry runs and `status` to show."""
+        self.waiting.add(step)
+
+    def tell(self, notice: str) -> None:
+        self.notices[notice] = None
+
+    def answer(self, question: Hashable, subject: Subject, find: Callable[[], R]) -> tuple[R, Grounds]:
+        """What `find` gives, remembered until work ends for `subject`, or for another that `find` asked about."""
+        if question not in self._answers:
+            with self._noting(subject) as grounds:
+                self._answers[question] = find(), grounds
+        self._asking[-1].include(self._answers[question][1])
+        return self._answers[question]
+
+    def forget(self, subjects: Set[Subject]) -> None:
+        """Their work has ended. Only they are planned again, so a large corpus does not slow down every other step."""
+        self._answers = {
+            question: answer for question, answer in self._answers.items() if subjects.isdisjoint(answer[1].subjects)
+        }
+        self.work = {step: work for step, work in self.work.items() if step.subject not in subjects}
+        self._has_forgotten = True
+
+    def anew(self) -> "Planner":
+        """A planner for the same command that has found nothing yet."""
+        found: Json = {name: {} for name in ("work", "notices", "to_note", "used", "_answers")}
+        return replace(self, **found, waiting=set(), to_read=set(), _asking=[Grounds()], _has_forgotten=False)
+
+    def without_history(self) -> "Planner":
+        """A planner whose `used` holds no record that later work has replaced."""
+        return self.anew() if self._has_forgotten else self
+
+    @contextmanager
+    def _noting(self, subject: Subject) -> Iterator[Grounds]:
+        self._asking.append(Grounds({subject}))
+        try:
+            yield self._asking[-1]
+        finally:
+            self._asking.pop()
 
 
-def once(function: Callable[Concatenate[Planner, P], R]) -> Callable[Concatenate[Planner, P], R]:
-    """Remember an answer for the life of a planner. Not for runs, which one planner follows through their stages."""
+def once(
+    kind: SubjectKind,
+) -> Callable[[Callable[Concatenate[Planner, str, P], R]], Callable[Concatenate[Planner, str, P], R]]:
+    """Have the planner remember a function's answers. Its second argument is the name of a subject of this kind."""
 
-    @functools.wraps(function)
-    def remembered(plan: Planner, /, *args: P.args, **kwargs: P.kwargs) -> R:
-        call = (function, args, *kwargs.items())
-        if call not in plan.memo:
-            plan.memo[call] = function(plan, *args, **kwargs)
-        return plan.memo[call]  # type: ignore[no-any-return,unused-ignore]
+    def decorate(function: Callable[Concatenate[Planner, str, P], R]) -> Callable[Concatenate[Planner, str, P], R]:
+        @functools.wraps(function)
+        def remembered(plan: Planner, name: str, /, *args: P.args, **kwargs: P.kwargs) -> R:
+            question = (function, name, args, *kwargs.items())
+            return plan.answer(question, Subject(kind, name), lambda: function(plan, name, *args, **kwargs))[0]
 
-    return remembered
+        return remembered
+
+    return decorate

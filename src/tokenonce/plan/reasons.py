@@ -5,19 +5,22 @@ from typing import Any
 from tokenonce.config.base import Json
 from tokenonce.plan.data.sources import corpus
 from tokenonce.plan.data.tokenizers import tokenizer
-from tokenonce.plan.planner import Planner, Subject, once
-from tokenonce.plan.runs import run as runs
+from tokenonce.plan.planner import Planner
+from tokenonce.plan.results import PREPARED
+from tokenonce.plan.runs.facts import describe
+from tokenonce.plan.steps import Step, Subject
 from tokenonce.store.keys import make_key
 
 CONTENT = "(content)"  # in a description: a key, which people are never shown
 # Settings that say where things are, or that may hold a secret. What they lead to shows as content.
-PLACES = ("path", "url", "mirrors", "sha256", "missing", "keep", "export")
+PLACES = ("path", "url", "mirrors", "sha256", "missing", "keep", "export", "needs")
 
 
 def remember(plan: Planner, subject: Subject) -> None:
     """Note what a finished thing, and all that it was made from, is like now."""
-    for each in _lineage(plan, subject):
-        plan.to_note[f"made:{each}"] = {str(part): _describe(plan, part) for part in _lineage(plan, each)}
+    for made in _lineage(plan, subject):
+        if made.kind != "project":
+            plan.to_note[f"made:{made}"] = {str(part): _describe(plan, part) for part in _lineage(plan, made)}
 
 
 def reasons(plan: Planner, subject: Subject) -> list[str]:
@@ -53,11 +56,17 @@ def _lineage(plan: Planner, subject: Subject) -> list[Subject]:
         parts.append(Subject("tokenizer", config.datasets[subject.name].tokenizer))
     elif subject.kind == "tokenizer" and (training := config.tokenizers[subject.name].train):
         parts = [Subject("source", name) for name in training.sources]
-    return list(dict.fromkeys([*(each for part in parts for each in _lineage(plan, part)), subject]))
+    elif subject == Subject("project", PREPARED):
+        parts = [Subject("source", name) for name in config.sources]
+        parts += [Subject("tokenizer", name) for name in config.tokenizers]
+    return list(dict.fromkeys([*(ancestor for part in parts for ancestor in _lineage(plan, part)), subject]))
 
 
-@once
 def _describe(plan: Planner, subject: Subject) -> Json:
+    return plan.answer((_describe, subject), subject, lambda: _description(plan, subject))[0]
+
+
+def _description(plan: Planner, subject: Subject) -> Json:
     name, config = subject.name, plan.config
     if subject.kind == "source":
         text = corpus(plan, name)
@@ -74,22 +83,15 @@ def _describe(plan: Planner, subject: Subject) -> Json:
     if subject.kind != "run":
         return {}
     # Its dataset speaks for itself, and hashes of weights and files are content.
-    said = {
-        key: value for key, value in runs.describe(plan, name).items() if not key.startswith(("dataset", "tokenizer"))
-    }
+    said = {key: value for key, value in describe(plan, name).items() if not key.startswith(("dataset", "tokenizer"))}
     hashes = [said.pop(key) for key in sorted(said) if key.startswith(("model.weights", "model.files."))]
     model = {f"model.{key}": getattr(config.runs[name].model, key) for key in ("pretrained", "run", "average")}
     return _flatten({"dataset": config.runs[name].dataset, **model, **said, CONTENT: hashes or None})
 
 
 def _file_changes(plan: Planner, name: str) -> list[str]:
-    unread = [
-        item["name"]
-        for work in plan.work
-        if (work.rule, work.subject) == ("cut", Subject("source", name))
-        for item in work.items.values()
-        if item.get("stamp_only")
-    ]
+    work = plan.work.get(Step("cut", Subject("source", name)))
+    unread = [item["name"] for item in (work.items.values() if work else ()) if item.get("stamp_only")]
     if not unread:
         return []
     names = f"{unread[0]} is" if len(unread) == 1 else f"{unread[0]} and {len(unread) - 1:,} more are"
@@ -109,8 +111,8 @@ def _flatten(settings: Json, prefix: str = "") -> Json:
 def _as_json(value: Any) -> Any:
     """As it comes back from the ledger."""
     if isinstance(value, dict):
-        return {name: _as_json(each) for name, each in value.items()}
-    return [_as_json(each) for each in value] if isinstance(value, list | tuple) else value
+        return {name: _as_json(inner) for name, inner in value.items()}
+    return [_as_json(inner) for inner in value] if isinstance(value, list | tuple) else value
 
 
 def _show(value: Any) -> str:

@@ -11,18 +11,30 @@ from typing import Any
 from tokenonce import __version__
 from tokenonce.config.base import Json, Section, default_of
 from tokenonce.plan.data.datasets import dataset
-from tokenonce.plan.data.exclusions import contamination_by_task
 from tokenonce.plan.data.sources import corpus
 from tokenonce.plan.data.tasks import task_items
 from tokenonce.plan.data.tokenizers import tokenizer
-from tokenonce.plan.planner import Planner
-from tokenonce.plan.runs import run as runs
-from tokenonce.plan.runs.facts import run_facts
+from tokenonce.plan.planner import Planner, once
+from tokenonce.plan.runs.views import finished_run
+from tokenonce.plan.steps import Subject
+from tokenonce.plan.views import show
 from tokenonce.stages.download.names import public_url
 from tokenonce.store.keys import make_key
 
 LISTED_FILES = 20  # of each source
 _COMMIT_DIGITS = 40
+
+
+def show_summary(plan: Planner) -> bool:
+    view = summary_view(plan)
+    return view is not None and show(plan, Subject("project", "summary.csv"), "summary.csv", view)
+
+
+def show_report(plan: Planner) -> bool:
+    view = report_view(plan)
+    if view and (exact := plan.without_history()) is not plan:
+        view = report_view(exact)  # its costs count each record that the config leads to, and no other
+    return view is not None and show(plan, Subject("project", "report.html"), "report.html", view)
 
 
 def summary_view(plan: Planner) -> Json | None:
@@ -45,15 +57,11 @@ def report_view(plan: Planner) -> Json | None:
 
 
 def _runs(plan: Planner) -> list[Json] | None:
-    if "finished runs" not in plan.memo:
-        views = {name: runs.follow(plan, name) for name in plan.config.runs}
-        found = [run_facts(plan, name, view["metrics"]) for name, view in views.items() if view]
-        if len(found) < len(views):
-            return None
-        plan.memo["finished runs"] = found
-    return list(plan.memo["finished runs"])
+    found = [facts for name in plan.config.runs if (facts := finished_run(plan, name))]
+    return found if len(found) == len(plan.config.runs) else None
 
 
+@once("source")
 def _source(plan: Planner, name: str) -> Json | None:
     text = corpus(plan, name)
     if not text.complete:
@@ -92,7 +100,7 @@ def _dataset(plan: Planner, name: str) -> Json | None:
         "names": prepared.names,
         "listed": spec.all_sources,
         "weights": prepared.weights,
-        "contamination": contamination_by_task(plan, name, prepared.sources),
+        "contamination": prepared.contamination,
         "settings": _settings(spec),
     }
 
@@ -101,17 +109,17 @@ def _settings(section: Section) -> Json:
     """Those that are not the default, under dotted names. A report is passed around, so URLs lose their secrets."""
 
     def flattened(name: str, value: Any) -> Json:
-        if isinstance(value, dict) and any(each is not None for each in value.values()):
+        if isinstance(value, dict) and any(inner is not None for inner in value.values()):
             return {
-                key: flat for part, each in value.items() for key, flat in flattened(f"{name}.{part}", each).items()
+                key: flat for part, inner in value.items() for key, flat in flattened(f"{name}.{part}", inner).items()
             }
         if isinstance(value, dict | tuple):
-            return {name: [_public(each) for each in value]} if value else {}
+            return {name: [_public(inner) for inner in value]} if value else {}
         return {} if value is None else {name: _public(value)}
 
     values, changed = section.as_json(), dict[str, Any]()
     for field in dataclasses.fields(section):
-        if field.name not in ("export", "keep") and getattr(section, field.name) != default_of(field):
+        if field.name not in ("export", "keep", "needs") and getattr(section, field.name) != default_of(field):
             changed |= flattened(field.name, values[field.name])
     return changed
 

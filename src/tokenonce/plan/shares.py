@@ -4,7 +4,7 @@ import heapq
 import math
 
 from tokenonce.job.stages import STAGES
-from tokenonce.plan.planner import Work
+from tokenonce.plan.steps import Work
 
 ITEM_OVERHEAD_BYTES = 100_000  # the files that any item writes take about as long as this much text
 LEAST_LOCAL_BYTES = 8 * 10**6
@@ -15,7 +15,7 @@ PARALLEL_DOWNLOADS = 4
 
 def job_count(work: Work, on_slurm: bool, slots: int, cores_per_job: int) -> int:
     """`slots` is how many jobs can run at once."""
-    place = STAGES[work.rule].place
+    place = STAGES[work.step.rule].place
     size = sum(work.sizes.values()) + ITEM_OVERHEAD_BYTES * len(work.items)
     if place == "download":
         count = PARALLEL_DOWNLOADS
@@ -30,11 +30,11 @@ def job_count(work: Work, on_slurm: bool, slots: int, cores_per_job: int) -> int
 
 
 def share_out(sizes: dict[str, int], count: int) -> list[list[str]]:
-    """Keys in `count` batches of about equal size: each goes, largest first, to the lightest batch so far."""
-    batches: list[list[str]] = [[] for _ in range(count)]
+    """Keys in `count` shares of about equal size: each goes, largest first, to the lightest share so far."""
+    shares: list[list[str]] = [[] for _ in range(count)]
     loads = [(0, number) for number in range(count)]
     for key in sorted(sizes, key=lambda key: -sizes[key]):
         load, number = loads[0]
-        batches[number].append(key)
+        shares[number].append(key)
         heapq.heapreplace(loads, (load + sizes[key] + ITEM_OVERHEAD_BYTES, number))
-    return batches
+    return shares

@@ -1,18 +1,25 @@
-"""Planning without Snakemake and without writing anything, for the commands that only look."""
+"""Planning a whole config without Snakemake and without writing anything, for the commands that only look."""
 
 from tokenonce.config.cluster import Cluster
 from tokenonce.config.config import Config
-from tokenonce.plan.goals import goals
+from tokenonce.plan.data.discard import discard_spare
 from tokenonce.plan.planner import Planner
+from tokenonce.plan.results import prepare_everything
+from tokenonce.plan.runs.views import show_scores
 from tokenonce.store import Store
 from tokenonce.store.ledger import Ledger
 
 
 def survey(config: Config, cluster: Cluster) -> Planner:
     # A named cluster is there to be run on, and the gate's checks depend on it.
-    plan = Planner(config, cluster, Store(config.store), Ledger(), on_slurm=config.cluster != Config().cluster)
-    for goal in goals(config).values():
-        goal.prepare(plan)
-    for goal in goals(config).values():
-        goal.finish(plan)
+    return ask_for_all(
+        Planner(config, cluster, Store(config.store), Ledger(), on_slurm=config.cluster != Config().cluster)
+    )
+
+
+def ask_for_all(plan: Planner) -> Planner:
+    prepare_everything(plan)
+    for name in plan.config.runs:
+        show_scores(plan, name)
+    discard_spare(plan, list(plan.config.sources), prepare_everything)
     return plan

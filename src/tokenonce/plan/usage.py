@@ -16,13 +16,14 @@ from tokenonce.store.keys import make_key
 
 
 class Usage:
-    """One file under `projects/` for each project folder and config file."""
+    """One file under `projects/` for each project folder, config file and Snakemake module."""
 
-    def __init__(self, store: Store, config_files: Sequence[Path]) -> None:
+    def __init__(self, store: Store, config_files: Sequence[Path], module: str | None = None) -> None:
         self.store = store
         self.about = {"folder": os.getcwd(), "configs": [str(file.absolute()) for file in config_files]}
+        self.about |= {"module": module} if module else {}
         self.path = store.root / "projects" / f"{make_key('project', self.about)[:24]}.json"
-        self._records_saved = 0
+        self._last_saved = (0, False)  # how many records, and whether work was running
         self._me = f"{socket.gethostname()}:{os.getpid()}"  # two commands may run in one project
 
     def save(self, plan: Planner, busy: bool, complete: bool) -> None:
@@ -30,8 +31,8 @@ class Usage:
         for name, value in plan.to_note.items():
             plan.ledger.note(name, value)
         plan.to_note.clear()
-        if busy or complete or self._records_saved != len(plan.used):
-            saved, self._records_saved = self._read(), len(plan.used)
+        if complete or self._last_saved != (len(plan.used), busy):
+            saved, self._last_saved = self._read(), (len(plan.used), busy)
             needs = {f"{kind}/{key}" for kind, key in plan.used}.union(() if complete else saved["needs"])
             self._write(saved, needs, set() if complete else {*saved["busy"], *[self._me] * busy})
 

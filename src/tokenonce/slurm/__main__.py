@@ -1,4 +1,4 @@
-"""`python -m tokenonce.slurm STAGE TASK.json RESOURCES_JSON`: the local rule that stands for a GPU job."""
+"""`python -m tokenonce.slurm STAGE JOB.json RESOURCES_JSON`: the local rule that stands for a GPU job."""
 
 import json
 import signal
@@ -11,6 +11,6 @@ from tokenonce.slurm.supervisor import supervise
 if __name__ == "__main__":
     stage, path, resources = sys.argv[1:]
     try:
-        sys.exit(run_job(Path(path), lambda task: supervise(stage, task, json.loads(resources))))
+        sys.exit(run_job(Path(path), lambda job: supervise(stage, job, json.loads(resources))))
     except KeyboardInterrupt:
         sys.exit(128 + signal.SIGINT)

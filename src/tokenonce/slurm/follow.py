@@ -8,6 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from tokenonce.config.errors import UserError
+from tokenonce.job.events import EventReader
 from tokenonce.slurm import jobs
 from tokenonce.slurm.jobs import SlurmJob
 from tokenonce.slurm.submit import PAUSED, exit_statuses
@@ -21,13 +22,18 @@ _TOO_LONG = ("PartitionTimeLimit", "QOSMaxWallDurationPerJobLimit", "AssocMaxWal
 _PASSING = ("None", "BeginTime", "Prolog")
 
 
-def follow(job: SlurmJob, say: Callable[[str], None], done: Callable[[], bool] = lambda: False) -> SlurmJob:
+def follow(
+    job: SlurmJob,
+    say: Callable[[str], None],
+    done: Callable[[], bool] = lambda: False,
+    meanwhile: Callable[[], None] = lambda: None,
+) -> SlurmJob:
     """Show rank 0's log from here on, and give the job once it has ended. It is cancelled if it outlasts `done`."""
     shown = job.log().stat().st_size if job.log().exists() and job.state != "PENDING" else 0
     began = next_poll = last_busy = time.monotonic()
     while True:
         if time.monotonic() >= next_poll:
-            before, job = job, jobs.refresh(job)
+            before, job = job, jobs.refresh(job, say)
             _report_change(before, job, say)
             if not done():
                 last_busy = time.monotonic()
@@ -38,6 +44,7 @@ def follow(job: SlurmJob, say: Callable[[str], None], done: Callable[[], bool] =
             # Often at first, so that a short job costs seconds; then seldom, to spare the controller.
             next_poll = time.monotonic() + min(1 + (time.monotonic() - began) / 30, LONGEST_POLL_SECONDS)
         shown = _relay(job, shown)
+        meanwhile()
         if job.ended:
             return job
         time.sleep(RELAY_SECONDS)
@@ -46,7 +53,7 @@ def follow(job: SlurmJob, say: Callable[[str], None], done: Callable[[], bool] =
 def failure(job: SlurmJob, subject: str = "") -> UserError:
     """Why a job failed: in its own words if it left any, else in Slurm's and with the end of the failed rank's log."""
     if causes := dict.fromkeys(_own_errors(job)):
-        return UserError("\n".join(cause.removeprefix(f"tokenonce: {subject}: ") for cause in causes))
+        return UserError("\n".join(cause.removeprefix(f"{subject}: ") for cause in causes))
     if job.state == "OUT_OF_MEMORY":
         return UserError(
             f"Slurm job {job.id} ran out of the node's memory. Raise `memory` under `gpu` in the cluster file (or "
@@ -95,13 +102,14 @@ def _relay(job: SlurmJob, shown: int) -> int:
         new = new[: new.rfind(b"\n") + 1]
     errors = _own_errors(job) if new else []  # shown once, at the end
     for line in new.decode(errors="replace").splitlines():
-        if line.strip() and line not in errors:
+        if line.strip() and line.removeprefix("tokenonce: ") not in errors:
             print(line if line.startswith("tokenonce: ") else f"[job {job.id}] {line}", file=sys.stderr, flush=True)
     return shown + len(new)
 
 
 def _own_errors(job: SlurmJob) -> list[str]:
-    return [line for path in job.folder.glob("*.error") for line in _lines(path)]
+    events = (event for path in job.folder.glob("*.events") for event in EventReader(path).read())
+    return [event["error"] for event in events if "error" in event]
 
 
 def _lines(path: Path) -> list[str]:

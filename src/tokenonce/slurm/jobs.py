@@ -3,8 +3,8 @@
 import os
 import shutil
 import subprocess
-import sys
 import time
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -46,14 +46,14 @@ def require_slurm() -> None:
         )
 
 
-def find_live(suffix: str) -> SlurmJob | None:
+def find_live(suffix: str, say: Callable[[str], None]) -> SlurmJob | None:
     """This user's oldest job in the queue whose name ends so."""
-    live = [job for job in _listed() if job.name.endswith(suffix) and not job.ended]
+    live = [job for job in _listed(say) if job.name.endswith(suffix) and not job.ended]
     return min(live, key=lambda job: int(job.id), default=None)
 
 
-def refresh(job: SlurmJob) -> SlurmJob:
-    if listed := [each for each in _listed(f"--name={job.name}") if each.id == job.id]:
+def refresh(job: SlurmJob, say: Callable[[str], None]) -> SlurmJob:
+    if listed := [found for found in _listed(say, f"--name={job.name}") if found.id == job.id]:
         return listed[0]
     # The controller forgets a job some minutes after its end. Not every cluster keeps accounts.
     command = ["sacct", "--allocations", "--noheader", "--parsable2", "--format=State", f"--jobs={job.id}"]
@@ -66,7 +66,7 @@ def cancel(name: str) -> bool:
     return subprocess.run(["scancel", f"--user={os.getuid()}", f"--name={name}"]).returncode == 0
 
 
-def _listed(*filters: str) -> list[SlurmJob]:
+def _listed(say: Callable[[str], None], *filters: str) -> list[SlurmJob]:
     command = [
         "squeue",
         "--all",
@@ -80,7 +80,7 @@ def _listed(*filters: str) -> list[SlurmJob]:
     while (done := subprocess.run([*command, *filters], capture_output=True, env=environment)).returncode:
         if not told:
             problem = os.fsdecode(done.stderr).strip()
-            print(f"tokenonce: Slurm does not answer, and will be asked until it does: {problem}", file=sys.stderr)
+            say(f"Slurm does not answer, and will be asked until it does: {problem}")
             told = True
         time.sleep(RETRY_SECONDS)
     rows = (line.split("\t") for line in os.fsdecode(done.stdout).splitlines())

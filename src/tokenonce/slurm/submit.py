@@ -66,7 +66,7 @@ def submit(name: str, queue: GpuQueue, request: Json, arguments: list[str], firs
             *_BEFORE_SRUN,
             *first,
             f"export TOKENONCE_DEVICE={queue.device}",
-            f'rm -f {shlex.quote(str(folder))}/{{*.error,"$SLURM_JOB_ID"_*.status}}',  # from before a requeue
+            f'rm -f {shlex.quote(str(folder))}/"$SLURM_JOB_ID"_*.status',  # from before a requeue
         ],
         srun_args=[
             "--kill-on-bad-exit=1",

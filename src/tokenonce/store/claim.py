@@ -17,7 +17,7 @@ import subprocess
 import sys
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -33,12 +33,12 @@ _JOB = ".claim-job"
 
 
 @contextmanager
-def claimed(folder: Path, after_job: bool = True) -> Iterator[None]:
+def claimed(folder: Path, say: Callable[[str], None] = print, after_job: bool = True) -> Iterator[None]:
     """Wait until no one else holds `folder`, and hold it. Whoever held it before may have finished the work."""
     told = False
     while not (path := _take(folder)):
         if not told and (holder := _holder(_newest(folder))):
-            _say_waiting(f"{holder['user']} on {holder['host']} (process {holder['pid']})", folder)
+            _say_waiting(f"{holder['user']} on {holder['host']} (process {holder['pid']})", folder, say)
             told = True
         time.sleep(POLL_SECONDS)
     released = threading.Event()
@@ -46,7 +46,7 @@ def claimed(folder: Path, after_job: bool = True) -> Iterator[None]:
     heart.start()
     try:
         if after_job:
-            wait_for_job(folder)
+            wait_for_job(folder, say)
         yield
     finally:
         released.set()
@@ -74,9 +74,9 @@ def release_job(folder: Path) -> None:
     (folder / _JOB).unlink(missing_ok=True)
 
 
-def wait_for_job(folder: Path) -> None:
+def wait_for_job(folder: Path, say: Callable[[str], None]) -> None:
     if job := _live_job(folder):
-        _say_waiting(f"{job['user']} (Slurm job {job['name']})", folder)
+        _say_waiting(f"{job['user']} (Slurm job {job['name']})", folder, say)
         while _live_job(folder):
             time.sleep(SLURM_POLL_SECONDS)
 
@@ -175,5 +175,5 @@ def _this_process() -> Json:
     return {"user": user, "host": socket.gethostname(), "namespace": namespace, "pid": os.getpid()}
 
 
-def _say_waiting(who: str, folder: Path) -> None:
-    print(f"tokenonce: waiting for {who}, who is making the same run in {folder}", file=sys.stderr, flush=True)
+def _say_waiting(who: str, folder: Path, say: Callable[[str], None]) -> None:
+    say(f"waiting for {who}, who is making the same run in {folder}")

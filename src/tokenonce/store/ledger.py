@@ -1,6 +1,6 @@
 """A project's memory of the world outside the store: file stamps, the files under a glob, pinned revisions.
 
-Each process appends to a journal of its own, so jobs need no lock and a killed one keeps what it had learnt.
+Each process appends to a notebook of its own, so jobs need no lock and a killed one keeps what it had learnt.
 """
 
 import json
@@ -18,9 +18,9 @@ PROJECT_FOLDER = Path(".tokenonce")
 class Ledger:
     def __init__(self, folder: Path = PROJECT_FOLDER / "ledger") -> None:
         self.folder = folder
-        self._journal: Path | None = None
+        self._notebook: Path | None = None
         self._entries: dict[str, Any] | None = None
-        self._journals_read: list[Path] = []
+        self._bytes_read: dict[Path, int] = {}  # of each notebook
 
     def get(self, name: str) -> Any:
         return self._read().get(name)
@@ -30,34 +30,42 @@ class Ledger:
             if self._entries.get(name) == value:
                 return
             self._entries[name] = value
-        if self._journal is None:
+        if self._notebook is None:
             self.folder.mkdir(parents=True, exist_ok=True)
-            self._journal = self._new_journal()
-        with self._journal.open("a", encoding="utf-8") as file:
+            self._notebook = self._new_notebook()
+        with self._notebook.open("a", encoding="utf-8") as file:
             file.write(_line({name: value}))
 
-    def compact(self) -> None:
-        entries = self._read()
-        if len(self._journals_read) > 1:
-            # Under the newest name read, so that what others have written since still wins.
-            write_text(self._journals_read.pop(), _line(entries))
-            while self._journals_read:
-                self._journals_read.pop().unlink(missing_ok=True)
+    def catch_up(self) -> None:
+        """Take in what other processes have noted since the last look."""
+        entries = self._entries = self._entries or {}
+        for notebook in sorted(self.folder.glob("*.jsonl")):
+            # A killed writer leaves half a last line; another command may have compacted the notebook away.
+            with suppress(FileNotFoundError, ValueError), notebook.open("rb") as lines:
+                lines.seek(self._bytes_read.setdefault(notebook, 0))
+                for line in lines:
+                    entries.update(check_version(json.loads(line), notebook)["entries"])
+                    self._bytes_read[notebook] += len(line)
 
-    def _new_journal(self) -> Path:
+    def compact(self) -> None:
+        """Only before this command's jobs start: a line that one appended meanwhile would be lost."""
+        entries = self._read()
+        if len(self._bytes_read) > 1:
+            *older, newest = sorted(self._bytes_read)
+            write_text(newest, _line(entries))  # under the newest name, so that what others have written since wins
+            self._bytes_read = {newest: newest.stat().st_size}
+            for notebook in older:
+                notebook.unlink(missing_ok=True)
+
+    def _new_notebook(self) -> Path:
         # Numbered, not dated: the clocks of nodes differ.
         last = max((int(path.name.partition("-")[0]) for path in self.folder.glob("*.jsonl")), default=0)
         return self.folder / f"{last + 1:09}-{os.getpid()}-{time.time_ns():x}.jsonl"
 
     def _read(self) -> dict[str, Any]:
         if self._entries is None:
-            self._entries = {}
-            self._journals_read = sorted(self.folder.glob("*.jsonl"))
-            for journal in self._journals_read:
-                # A killed writer leaves half a last line; another reader may have compacted the journal away.
-                with suppress(FileNotFoundError, ValueError), journal.open("rb") as lines:
-                    for line in lines:
-                        self._entries.update(check_version(json.loads(line), journal)["entries"])
+            self.catch_up()
+        assert self._entries is not None
         return self._entries
 
 

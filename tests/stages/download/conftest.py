@@ -1,7 +1,4 @@
-import json
-from collections import Counter
 from contextlib import chdir
-from pathlib import Path
 
 import pytest
 from huggingface_hub import constants
@@ -9,45 +6,26 @@ from project import Project, small_tokenizer_json
 from web_server import Server
 
 from tokenonce.cli import main
-from tokenonce.config.load import load
 from tokenonce.data.pieces import read_piece
-from tokenonce.job.job import Job
-from tokenonce.job.stages import STAGES
 from tokenonce.plan.data.datasets import dataset
 from tokenonce.plan.data.sources import corpus
-from tokenonce.plan.goals import prepare_everything
-from tokenonce.plan.planner import Planner
-from tokenonce.plan.usage import Usage
+from tokenonce.plan.results import PREPARED
 from tokenonce.store import Store
-from tokenonce.store.ledger import Ledger
 
 
 class Runner(Project):
-    """Plans and runs rounds of jobs in this process, as Snakemake would in many."""
+    """A project whose config is given anew with each request."""
 
     def __init__(self, folder, store):
         super().__init__(folder)
-        self.store, self.after_job = Store(store), lambda: None
+        self.store = Store(store)
         self.write("tokenizer/tokenizer.json", small_tokenizer_json())
 
-    def settle(self, config=None, ask=prepare_everything, force=()):
-        """Run until `ask` wants nothing, and give its answer."""
+    def fetch(self, config=None, ask=None, force=()):
+        """Run until `ask` wants nothing, and give its answer. Without it, prepare everything."""
         self.configure({"store": str(self.store.root), "shard_size": "10kB", **(config or {})})
-        self.items, self.notices, self.rounds, done = Counter(), [], 0, Counter()
-        with chdir(self.folder):
-            settings, usage = load([Path("mine.yaml")], {}), Usage(self.store, [Path("mine.yaml")])
-            while True:
-                plan = Planner(*settings, self.store, Ledger(), lambda rule, key: rule in force and not done[rule, key])
-                answer = ask(plan)
-                usage.save(plan, busy=bool(plan.work), complete=not plan.work)
-                self.notices += plan.notices
-                if not plan.work:
-                    return answer
-                self.rounds += 1
-                for work in plan.work:
-                    done.update((work.rule, key) for key in work.items)
-                    assert max(done.values()) <= 3, f"{work.rule} makes no progress"
-                    self._run(work, work.rule in force)
+        self.notices.clear()
+        return self.answer(ask, force=force) if ask else self.settle(PREPARED, force=force)
 
     def prepare(self, source, force=(), **more):
         """Make a dataset of one source, and give the manifest's key."""
@@ -56,10 +34,12 @@ class Runner(Project):
             "tokenizers": {"t": {"path": "tokenizer"}},
             "datasets": {"d": {"sources": ["s"], "tokenizer": "t", "validation": 0}},
         }
-        return self.settle(config | more, lambda plan: prepare_everything(plan) or dataset(plan, "d"), force).key
+        self.fetch(config | more, force=force)
+        with self.inside():
+            return dataset(self.plan(), "d").key
 
     def texts(self, source, force=()):
-        found = self.settle(
+        found = self.fetch(
             {"sources": {"s": {"clean": "none", **source}}, "shard_size": "200kB"},
             lambda plan: corpus(plan, "s"),
             force,
@@ -76,15 +56,6 @@ class Runner(Project):
         files = [*self.store.root.glob("objects/*/*.zst"), *self.store.root.glob("partial/*/*")]
         files += [path for path in self.store.root.glob("objects/*/*") if path.is_file() and not path.suffix]
         return [path.stat().st_size for path in files]
-
-    def _run(self, work, force):
-        settings, items = json.loads(json.dumps([work.settings, list(work.items.values())]))
-        task = Job(Path("job.json"), str(work.subject), self.store, Ledger(), settings, items, force, 1)
-        task.say = self.notices.append
-        for item in items:
-            STAGES[work.rule].load()(task)(item)
-            self.items[work.rule] += 1
-        self.after_job()
 
 
 @pytest.fixture

@@ -10,7 +10,7 @@ from web_server import closed_port
 from tokenonce.config.errors import UserError
 from tokenonce.config.tokenizer import Tokenizer
 from tokenonce.plan.data.folders import local_files, pretrained, pretrained_tokenizer, tokenizer_from
-from tokenonce.plan.planner import Subject
+from tokenonce.plan.steps import Subject
 from tokenonce.store import stamps
 
 RUN = Subject("run", "r")
@@ -32,11 +32,11 @@ def fine_clock(monkeypatch):
 
 
 def model(runner, name, **options):
-    return runner.settle(ask=lambda plan: pretrained(plan, RUN, name, None), **options)
+    return runner.fetch(ask=lambda plan: pretrained(plan, RUN, name, None), **options)
 
 
 def tokenizer(runner, **spec):
-    return runner.settle(ask=lambda plan: tokenizer_from(plan, RUN, Tokenizer(**spec)))
+    return runner.fetch(ask=lambda plan: tokenizer_from(plan, RUN, Tokenizer(**spec)))
 
 
 def write_all(runner, folder, files):
@@ -55,7 +55,7 @@ def test_a_tokenizer_costs_its_own_files_and_is_the_same_from_anywhere(server, r
         assert tokenizer(runner, path=path)["files"] == from_hub["files"]
     assert tokenizer(runner, path="renamed.json")["content"] == from_hub["content"]
     server.requests.clear()
-    assert runner.settle(ask=lambda plan: pretrained_tokenizer(plan, RUN, "me/model", None)) == from_hub
+    assert runner.fetch(ask=lambda plan: pretrained_tokenizer(plan, RUN, "me/model", None)) == from_hub
     assert not server.requests
 
 
@@ -142,7 +142,7 @@ def test_a_path_that_does_not_exist_is_not_asked_of_the_hub(server, runner, name
 
 def test_local_files_are_copied_again_only_when_they_change(runner):
     def copy():
-        record = runner.settle(ask=lambda plan: local_files(plan, RUN, ["code/net.py", "weights.pt"]))
+        record = runner.fetch(ask=lambda plan: local_files(plan, RUN, ["code/net.py", "weights.pt"]))
         return {path.name: path.read_text() for path in runner.store.folder(record).iterdir()}
 
     write_all(runner, ".", {"code/net.py": "one", "weights.pt": "w"})

@@ -55,7 +55,7 @@ def test_a_new_tokenizer_says_that_it_fetches_again_and_stays_within_the_window(
     runner.prepare(source | TOKENS | {"at_once": 1}, shard_size="1MB")
     counts = []
     runner.after_job = lambda: counts.append(len(runner.stored_text()))
-    runner.settle(two_datasets(runner, source | TOKENS | {"at_once": 1}) | {"shard_size": "1MB"})
+    runner.fetch(two_datasets(runner, source | TOKENS | {"at_once": 1}) | {"shard_size": "1MB"})
     assert set(runner.notices) == {
         "source 's': new work needs text that `keep` discarded, so its files are fetched again"
     }
@@ -65,9 +65,9 @@ def test_a_new_tokenizer_says_that_it_fetches_again_and_stays_within_the_window(
 
 def test_text_waits_for_a_dataset_that_was_not_asked_for_yet(server, runner, source):
     config = two_datasets(runner, source | TOKENS)
-    runner.settle(config, lambda plan: dataset(plan, "d"))
+    runner.fetch(config, lambda plan: dataset(plan, "d"))
     assert runner.stored_text()
-    runner.settle(config)
+    runner.fetch(config)
     assert len(server.fetched()) == 6 and not runner.stored_text() and not runner.items["clean"]
 
 
@@ -92,7 +92,7 @@ def test_what_is_kept_spares_the_network(server, runner, source, kept, again, cl
     source |= {"keep": [kept, "tokens"], "clean": clean}
     runner.prepare(source, shard_size="1MB")
     assert len(runner.stored_text()) == 6
-    runner.settle(two_datasets(runner, source) | {"shard_size": "1MB"})
+    runner.fetch(two_datasets(runner, source) | {"shard_size": "1MB"})
     assert len(server.fetched()) == 6 and runner.items["cut"] == again
 
 

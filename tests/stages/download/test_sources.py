@@ -43,10 +43,10 @@ def test_update_moves_only_what_it_names(server, runner, capsys):
         server.publish("me/corpus", {"a.jsonl": lines(texts)})
         return {"hub": {"hub": "me/corpus"}, "web": {"url": server.add("/a.jsonl", lines(texts[1:]))}}
 
-    runner.settle({"sources": publish(A)})
+    runner.fetch({"sources": publish(A)})
     sources = publish(B)
     for name, expected in (("hub", [B, A[1:]]), ("web", [B, B[1:]])):
-        runner.settle({"sources": sources})
+        runner.fetch({"sources": sources})
         assert runner.update(name) == 0
         assert [runner.texts(source) for source in sources.values()] == expected
     assert runner.update("S") == 1 and "did you mean 's'" in capsys.readouterr().err
@@ -223,5 +223,5 @@ def test_offline_the_hubs_cache_serves_and_says_what_it_may_lack(server, runner,
 )
 def test_mistakes_in_a_source(runner, source, message):
     with pytest.raises(UserError, match=message) as error:
-        runner.settle({"sources": {"s": source}}, lambda plan: None)
+        runner.fetch({"sources": {"s": source}}, lambda plan: None)
     assert "SECRET" not in str(error.value)

@@ -7,13 +7,8 @@ import pytest
 from web_server import Server
 
 from tokenonce.config.errors import UserError
-from tokenonce.config.load import load
-from tokenonce.job.job import Job
-from tokenonce.job.stages import STAGES
 from tokenonce.plan.data.tasks import task_items
-from tokenonce.plan.planner import Planner
-from tokenonce.store import Store, stamps
-from tokenonce.store.ledger import Ledger
+from tokenonce.store import Store
 
 QUESTION = {"context": "Sky?", "choices": ["red", "blue"], "label": 1}
 ITEM = {"context": "Sky?", "continuations": [" red", " blue"], "label": 1}
@@ -27,29 +22,15 @@ def lines(*records):
 def read(project, monkeypatch):
     """Gives a task's items. `read.ran` lists the rules that it took."""
     monkeypatch.chdir(project.folder)
-    monkeypatch.setattr(stamps, "CLOCK_TICK_SECONDS", 0)
-    store, ledger_folder = Store("store"), project.folder / "ledger"
 
     def read(content=None, name="t.jsonl", **settings):
         if content is not None:
             project.write(name, content)
         where = {} if "url" in settings else {"path": name}
         project.configure({"tasks": {"t": {"type": "multiple_choice", **where, **settings}}})
-        read.ran = []
-        while True:
-            plan = Planner(*load([project.folder / "mine.yaml"], {}), store, Ledger(ledger_folder))
-            read.record = task_items(plan, "t")
-            for fact, value in plan.to_note.items():
-                plan.ledger.note(fact, value)
-            if read.record:
-                return list(map(json.loads, store.path(read.record["files"]["items"]).read_text().splitlines()))
-            for work in plan.work:
-                items = json.loads(json.dumps([*work.items.values()]))
-                task = Job(project.folder / "job", "task 't'", store, plan.ledger, work.settings, items, False, 1)
-                for item in items:
-                    STAGES[work.rule].load()(task)(item)
-                read.ran.append(work.rule)
-            assert plan.work and len(read.ran) < 6
+        read.record = project.answer(lambda plan: task_items(plan, "t"))
+        read.ran = list(project.ran)
+        return list(map(json.loads, Store("store").path(read.record["files"]["items"]).read_text().splitlines()))
 
     return read
 

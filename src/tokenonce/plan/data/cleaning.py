@@ -3,32 +3,23 @@
 from collections import Counter
 
 from tokenonce.config.base import Json
-from tokenonce.config.cleaning import Custom
 from tokenonce.config.errors import UserError
-from tokenonce.config.run import Model
-from tokenonce.plan.data.code import factory
-from tokenonce.plan.planner import Planner, Subject
+from tokenonce.plan.data.code import user_function
+from tokenonce.plan.planner import Planner
+from tokenonce.plan.steps import Subject
 
 
-def cleaning_settings(plan: Planner, source_name: str) -> tuple[Json, Json] | None:
-    """What goes into the key of each cleaned piece, and the task's settings."""
-    source = plan.config.sources[source_name]
-    own = [_own_step(plan, Subject("source", source_name), step) for step in source.clean.custom]
+def cleaning_settings(plan: Planner, source_name: str) -> Json | None:
+    """The settings of the source's `clean` jobs, all of which are in the key of each cleaned piece."""
+    source, subject = plan.config.sources[source_name], Subject("source", source_name)
+    own = [user_function(plan, subject, "custom", step.function, step.args, step.files) for step in source.clean.custom]
     if not all(own):
         return None
     steps = [
         (name, own[settings["custom"]] if "custom" in settings else settings)
         for name, settings in source.clean.steps(source.language)
     ]
-    return {"steps": steps}, {"steps": steps}
-
-
-def _own_step(plan: Planner, subject: Subject, step: Custom) -> Json | None:
-    """Its `entry`, its `args`, and the store's copies of its code and `files`: all as for a model's factory."""
-    try:
-        return factory(plan, subject, Model(factory=step.function, args=step.args, files=step.files))
-    except UserError as error:
-        raise UserError(str(error).replace("the factory's", "the step's").replace("`factory`", "`custom`")) from None
+    return {"steps": steps}
 
 
 def review(plan: Planner, source_name: str, read: int, dropped: dict[str, int]) -> None:
@@ -53,7 +44,7 @@ def review(plan: Planner, source_name: str, read: int, dropped: dict[str, int]) 
         raise UserError(f"source '{source_name}': cleaning left none of its {read:,} documents: {accounts}. {cure}")
     if 2 * sum(by_step[step].total() for step in steps) > read:
         accounts = ", ".join(map(account, steps[:3]))
-        plan.notices.append(
+        plan.tell(
             f"warning: source '{source_name}': cleaning dropped most of its {read:,} documents: {accounts}. {cure}"
         )
 

@@ -1,27 +1,30 @@
-"""A factory's code and files, as content. Its modules are found by reading them: the planner runs none of them."""
+"""A user's code and files, as content. Its modules are found by reading them: the planner runs none of them."""
 
 import ast
 import os
 import sys
+from collections.abc import Sequence
 from importlib.machinery import PathFinder
 from pathlib import Path
 from typing import Any
 
 from tokenonce.config.base import Json
 from tokenonce.config.errors import UserError
-from tokenonce.config.run import Model
 from tokenonce.config.units import expand_variables
 from tokenonce.plan.data.folders import local_files
-from tokenonce.plan.planner import Planner, Subject
+from tokenonce.plan.planner import Planner
+from tokenonce.plan.steps import Subject
 
 INSTALLED = "installed.txt"  # an installed module's source: it is in the key, but is imported from where it is
 
 
-def factory(plan: Planner, subject: Subject, spec: Model) -> Json | None:
-    """An origin's `factory`. Its `files` go by the paths at which the factory will find their copies."""
-    module, _, function = str(spec.factory).rpartition(":")
-    module, paths = _code(subject, module)
-    places = {path: _place(path) for path in spec.files}
+def user_function(
+    plan: Planner, subject: Subject, setting: str, entry: str, args: Json, reads: Sequence[str]
+) -> Json | None:
+    """The function that `setting` names. Its `files` go by the paths at which it will find their copies."""
+    module, _, function = entry.rpartition(":")
+    module, paths = _code(subject, setting, module)
+    places = {path: _place(path) for path in reads}
     for path, place in places.items():
         if not os.path.isfile(path):
             raise UserError(f"{subject}: there is no file {os.path.abspath(path)}. Correct `files`.")
@@ -31,7 +34,7 @@ def factory(plan: Planner, subject: Subject, spec: Model) -> Json | None:
     files = {place: next(iter(record["files"].values())) for place, record in records.items() if record}
     if len(files) < len(records):
         return None
-    return {"entry": f"{module}:{function}", "args": _pointing_at_copies(spec.args, places), "files": files}
+    return {"entry": f"{module}:{function}", "args": _pointing_at_copies(args, places), "files": files}
 
 
 def _place(path: str) -> str:
@@ -41,16 +44,16 @@ def _place(path: str) -> str:
 
 def _pointing_at_copies(value: Any, places: dict[str, str]) -> Any:
     if isinstance(value, dict):
-        return {name: _pointing_at_copies(each, places) for name, each in value.items()}
+        return {name: _pointing_at_copies(inner, places) for name, inner in value.items()}
     if isinstance(value, list):
-        return [_pointing_at_copies(each, places) for each in value]
+        return [_pointing_at_copies(inner, places) for inner in value]
     try:
         return places.get(expand_variables(value), value) if isinstance(value, str) else value
     except ValueError:
         return value
 
 
-def _code(subject: Subject, module: str) -> tuple[str, dict[str, str]]:
+def _code(subject: Subject, setting: str, module: str) -> tuple[str, dict[str, str]]:
     """The module's name, and its source with all that it imports from beside it."""
     roots = [Path(), *map(Path, filter(None, os.environ.get("PYTHONPATH", "").split(os.pathsep)))]
     if module.endswith(".py") or "/" in module:
@@ -61,14 +64,14 @@ def _code(subject: Subject, module: str) -> tuple[str, dict[str, str]]:
     root = next((root for root in roots if _sources(root, module)), None)
     if root is None:
         missing = roots[0].absolute() / f"{module.replace('.', '/')}.py"
-        raise UserError(f"{subject}: the factory's module is neither {missing} nor installed. Correct `factory`.")
+        raise UserError(f"{subject}: its module is neither {missing} nor installed. Correct `{setting}`.")
     found: dict[str, str] = {}
     waiting = _sources(root, module)
     while waiting:
         file = waiting.pop()
         if (place := file.relative_to(root).as_posix()) not in found:
             found[place] = str(file)
-            waiting += [each for name in _imports(subject, file, place) for each in _sources(root, name)]
+            waiting += [source for name in _imports(subject, file, place) for source in _sources(root, name)]
     return module, found
 
 
@@ -84,7 +87,7 @@ def _imports(subject: Subject, file: Path, place: str) -> list[str]:
     try:
         tree = ast.parse(file.read_bytes())
     except SyntaxError as error:
-        raise UserError(f"{subject}: {file}, line {error.lineno}: {error.msg}. Correct the factory's code.") from None
+        raise UserError(f"{subject}: {file}, line {error.lineno}: {error.msg}. Correct that code.") from None
     names = []
     for node in ast.walk(tree):
         if isinstance(node, ast.Import):

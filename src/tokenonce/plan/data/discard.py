@@ -5,12 +5,10 @@ what another still lacks. Only objects of the store are discarded, and a user's 
 """
 
 import os
-import re
 import socket
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
-from dataclasses import replace
-from functools import lru_cache
+from functools import cache, lru_cache
 from pathlib import Path
 from typing import NamedTuple
 
@@ -19,15 +17,14 @@ from tokenonce.config.errors import UserError
 from tokenonce.plan.data.datasets import dataset
 from tokenonce.plan.data.sources import Corpus, Piece, corpus
 from tokenonce.plan.data.tokenizers import tokenizer
-from tokenonce.plan.goals import prepare_everything
-from tokenonce.plan.planner import Planner, Subject, once
+from tokenonce.plan.planner import Planner
+from tokenonce.plan.steps import Step, Subject
 from tokenonce.store import Store
 from tokenonce.store.files import read_json
 from tokenonce.store.keys import make_key
 
 # Among a project's needs, `disposable/KEY` says that it needs the record KEY, but not that record's files.
 DISPOSABLE = "disposable"
-_ON_THE_SIDE = "on the side"
 
 
 class Held(NamedTuple):
@@ -39,38 +36,41 @@ class Held(NamedTuple):
     needed: bool  # by work that is yet to be done
 
 
-def discard_spare(plan: Planner, name: str, found: Corpus) -> None:
-    if _ON_THE_SIDE in plan.memo:
-        return
-    subject, unkept = Subject("source", name), [each for each in _objects(plan, name, found) if not each.kept]
-    for each in unkept:
-        plan.used[DISPOSABLE, each.record_key] = {"kind": DISPOSABLE, "key": each.record_key, "files": {}}
-    spare = {each.file["sha256"]: each.file["path"] for each in unkept if plan.store.holds(each.file)}
-    if not spare:
-        return
+def discard_spare(plan: Planner, sources: list[str], ask_for_everything: Callable[[Planner], object]) -> None:
+    """Ask to delete what these sources do not keep, and what none of the work of `ask_for_everything` needs."""
+    in_use = cache(lambda: _in_use(plan, ask_for_everything))
+    for name in sources:
+        step = Step("discard", Subject("source", name))
+        plan.work.pop(step, None)
+        if not plan.config.sources[name].keeps_all and (paths := _spare(plan, step.subject, in_use)):
+            plan.want(step, {"key": make_key("discard", paths), "paths": paths})
+
+
+def _spare(plan: Planner, source: Subject, in_use: Callable[[], set[str]]) -> list[str]:
+    unkept = [held for held in _objects(plan, source.name, corpus(plan, source.name)) if not held.kept]
+    for held in unkept:
+        plan.used[DISPOSABLE, held.record_key] = {"kind": DISPOSABLE, "key": held.record_key, "files": {}}
+    spare = {held.file["sha256"]: held.file["path"] for held in unkept if plan.store.holds(held.file)}
     try:
-        spare = {sha256: path for sha256, path in spare.items() if sha256 not in _in_use(plan)}
+        spare = {sha256: path for sha256, path in spare.items() if sha256 not in in_use()}
     except UserError as error:
-        plan.notices.append(f"{subject}: nothing is discarded until this is mended: {error}")
-        return
-    for folder, used in _other_projects(plan.store):
+        plan.tell(f"{source}: nothing is discarded until this is mended: {error}")
+        return []
+    for folder, used in _other_projects(plan.store) if spare else ():
         if not used.isdisjoint(spare):
-            plan.notices.append(f"{subject}: some of its files stay in the store, for the project in {folder}")
+            plan.tell(f"{source}: some of its files stay in the store, for the project in {folder}")
             spare = {sha256: path for sha256, path in spare.items() if sha256 not in used}
-    if spare:
-        paths = sorted(spare.values())
-        plan.want("discard", subject, make_key("discard", paths), {"paths": paths})
+    return sorted(spare.values())
 
 
-@once
-def _in_use(plan: Planner) -> set[str]:
+def _in_use(plan: Planner, ask_for_everything: Callable[[Planner], object]) -> set[str]:
     """The hashes of the objects that this config keeps or needs."""
-    side = replace(plan, work=[], waiting=[], notices=[], to_note={}, used=dict(plan.used), memo={_ON_THE_SIDE: True})
-    prepare_everything(side)
-    used = set(re.findall(r"[0-9a-f]{64}", repr([work.items for work in side.work])))  # a task may share a download
+    side = plan.anew()
+    ask_for_everything(side)
+    used = set(side.to_read)
     for name in plan.config.sources:
         objects = _objects(side, name, corpus(side, name), _more_to_come(side, name))
-        used.update(each.file["sha256"] for each in objects if each.kept or each.needed)
+        used.update(held.file["sha256"] for held in objects if held.kept or held.needed)
     return used
 
 
@@ -78,7 +78,7 @@ def _more_to_come(plan: Planner, source: str) -> bool:
     """Whether work may yet ask for the source's text that has not asked so far."""
     trained = [name for name, spec in plan.config.tokenizers.items() if spec.train and source in spec.train.sources]
     datasets = {name: spec for name, spec in plan.config.datasets.items() if source in spec.all_sources}
-    # These read the text only once all of their shards are there.
+    # These read the text only once all of it is cleaned.
     selecting = [name for name, spec in datasets.items() if spec.dedup.method == "near" or spec.decontaminate]
     return (
         not (trained or datasets)  # no tokens stand for the text

@@ -9,46 +9,43 @@ from tokenonce.config.errors import UserError
 from tokenonce.config.export import Export
 from tokenonce.plan.data.datasets import Prepared, dataset
 from tokenonce.plan.data.tokenizers import tokenizer
-from tokenonce.plan.planner import Planner, Subject
+from tokenonce.plan.planner import Planner, once
+from tokenonce.plan.steps import Step, Subject
 from tokenonce.plan.views import is_current, view_item
 from tokenonce.stages.export.trainers import KEEP_SOURCES_APART, TRAINERS, sequences, shortfall, token_type
 from tokenonce.store.files import read_json
 
 
-def exports(plan: Planner, name: str) -> None:
+@once("dataset")
+def export(plan: Planner, name: str, form: str) -> bool:
+    """Whether the dataset's export in this format is current."""
     subject, spec = Subject("dataset", name), plan.config.datasets[name]
-    if not spec.export:
-        return
-    record = tokenizer(plan, spec.tokenizer)
-    for form in spec.export:
-        if record and not token_type(form, record["vocab_size"]):
-            raise UserError(
-                f"{subject}: a {form} export cannot hold the {record['vocab_size']:,} ids of tokenizer "
-                f"'{spec.tokenizer}': nanoGPT reads uint16, which has 65,536. Choose another format or tokenizer."
-            )
+    step, record = Step("export", subject, Subject("format", form)), tokenizer(plan, spec.tokenizer)
+    if record and not token_type(form, record["vocab_size"]):
+        raise UserError(
+            f"{subject}: a {form} export cannot hold the {record['vocab_size']:,} ids of tokenizer "
+            f"'{spec.tokenizer}': nanoGPT reads uint16, which has 65,536. Choose another format or tokenizer."
+        )
     prepared = dataset(plan, name)
     if prepared is None:
-        plan.later("export", subject)
-        return
+        plan.later(step)
+        return False
     sources = _sources(plan, name, prepared)
-    for form, batch in spec.export.items():
-        if refusal := _refusal(form, batch, prepared.record, sources):
-            raise UserError(f"{subject}: no {form} export is written, because {refusal}")
-    for form in spec.export:
-        folder = plan.results / "datasets" / name / "export" / form
-        item = view_item(folder, _view(form, folder, prepared, sources))
-        if is_current(item) and _intact(folder) and not plan.forced("export", item["key"]):
-            continue
-        if form == "dolma" and not _has_origins(plan, prepared):
-            plan.later("export", subject)
-        else:
-            size = sum(shard["files"]["tokens"]["size"] for shard in prepared.record["shards"])
-            plan.want("export", subject, item["key"], item, size=size)
+    if refusal := _refusal(form, spec.export[form], prepared.record, sources):
+        raise UserError(f"{subject}: no {form} export is written, because {refusal}")
+    folder = plan.results / "datasets" / name / "export" / form
+    item = view_item(folder, _view(form, folder, prepared, sources))
+    if is_current(item) and _intact(folder) and not plan.forced("export", item["key"]):
+        return True
+    if form == "dolma" and not _has_lines(plan, prepared):
+        plan.later(step)
+    else:
+        plan.want(step, item, size=sum(shard["files"]["tokens"]["size"] for shard in prepared.record["shards"]))
+    return False
 
 
 def _sources(plan: Planner, name: str, prepared: Prepared) -> list[Json]:
     """In the order of `open_dataset`. Shares are among the sources that have something to train on."""
-    numbers = {id(each): n for n, each in enumerate(each for source in prepared.sources for each in source.shards)}
     weights = {
         number: weight
         for number, weight in enumerate(prepared.weights or ())
@@ -62,7 +59,7 @@ def _sources(plan: Planner, name: str, prepared: Prepared) -> list[Json]:
             "name": prepared.names[number],
             "number": number,
             "weight": shares.get(number),
-            "shards": [numbers[id(each)] for each in prepared.sources[number].as_listed],
+            "shards": [prepared.number_of(shard) for shard in prepared.sources[number].as_listed],
         }
         for number in listed
     ]
@@ -102,16 +99,15 @@ def _view(form: str, folder: Path, prepared: Prepared, sources: list[Json]) -> J
         "sources": sources,
     }
     if form == "dolma":
-        shards = (each for source in prepared.sources for each in source.shards)
-        view["origins"] = {str(number): each.piece.provenance[:3] for number, each in enumerate(shards)}
+        view["origins"] = {str(number): shard.piece.provenance[:3] for number, shard in enumerate(prepared.shards)}
     return view
 
 
-def _has_origins(plan: Planner, prepared: Prepared) -> bool:
+def _has_lines(plan: Planner, prepared: Prepared) -> bool:
     """Whether the store still tells each document's line. If not, its file is cut again."""
     lacking = [
         piece.file
-        for piece in (each.piece for source in prepared.sources for each in source.shards)
+        for piece in (shard.piece for shard in prepared.shards)
         if piece.file.cut and (file := piece.file.cut["files"].get(f"{piece.number}.origins"))
         if not plan.store.holds(file)
     ]

@@ -7,9 +7,10 @@ from tokenonce.config.base import Json
 from tokenonce.config.errors import UserError
 from tokenonce.config.source import is_repository
 from tokenonce.config.tokenizer import Tokenizer
-from tokenonce.plan.data.remote import pinned, recorded
-from tokenonce.plan.planner import Planner, Subject
-from tokenonce.stages.download import choose as selection
+from tokenonce.plan.data.remote import pinned
+from tokenonce.plan.planner import Planner
+from tokenonce.plan.steps import Step, Subject
+from tokenonce.stages.download import choose
 from tokenonce.stages.download.names import folder_key, revision_key
 from tokenonce.store.keys import make_key
 from tokenonce.store.stamps import known_sha256
@@ -24,10 +25,12 @@ def tokenizer_from(plan: Planner, subject: Subject, spec: Tokenizer) -> Json | N
         return _from_hub(plan, subject, recipe, spec.hub, spec.revision)
     path = str(spec.path)
     if not os.path.isfile(path):
-        return _from_disk(plan, subject, recipe, _choose(subject, path, selection.tokenizer_files))
+        return _from_disk(plan, subject, recipe, _chosen(subject, path, choose.tokenizer_files))
     folder, name = os.path.split(path)
-    beside = {each: os.path.join(folder, each) for each in selection.TOKENIZER_SETTINGS if name == "tokenizer.json"}
-    paths = {"tokenizer.json": path} | {each: file for each, file in beside.items() if os.path.isfile(file)}
+    beside = choose.TOKENIZER_SETTINGS if name == "tokenizer.json" else ()
+    paths = {"tokenizer.json": path} | {
+        other: os.path.join(folder, other) for other in beside if os.path.isfile(os.path.join(folder, other))
+    }
     return _from_disk(plan, subject, recipe, paths)
 
 
@@ -35,7 +38,7 @@ def pretrained(plan: Planner, subject: Subject, name_or_folder: str, revision: s
     """A record whose folder has a model's configuration and its weights."""
     recipe = {"make": "model"}
     if _is_local(name_or_folder):
-        return _from_disk(plan, subject, recipe, _choose(subject, name_or_folder, selection.model_files))
+        return _from_disk(plan, subject, recipe, _chosen(subject, name_or_folder, choose.model_files))
     return _from_hub(plan, subject, recipe, name_or_folder, revision or "main")
 
 
@@ -62,11 +65,11 @@ def _is_local(name: str) -> bool:
     return os.path.exists(name) or not is_repository(name) or bool(slash and os.path.isdir(owner))
 
 
-def _choose(subject: Subject, folder: str, choose: Callable[[Collection[str], str], list[str]]) -> dict[str, str]:
+def _chosen(subject: Subject, folder: str, pick: Callable[[Collection[str], str], list[str]]) -> dict[str, str]:
     if not os.path.isdir(folder):
         raise UserError(f"{subject}: there is no folder {os.path.abspath(folder)}. Correct the path.")
     try:
-        names = choose([entry.name for entry in os.scandir(folder) if entry.is_file()], folder)
+        names = pick([entry.name for entry in os.scandir(folder) if entry.is_file()], folder)
     except PermissionError:
         raise UserError(f"{subject}: you may not read {folder}. Ask its owner for access.") from None
     except UserError as error:
@@ -80,7 +83,7 @@ def _from_hub(plan: Planner, subject: Subject, recipe: Json, repo: str, revision
     record = _finished(plan, recipe, [repo, commit]) if commit else None
     if not record:
         item = {"do": "hub folder", "recipe": recipe, "repo": repo, "revision": revision, "pinned": commit}
-        plan.want("download", subject, asked, item)
+        plan.want(Step("download", subject), {"key": asked, **item})
     return record
 
 
@@ -92,14 +95,9 @@ def _from_disk(plan: Planner, subject: Subject, recipe: Json, paths: dict[str, s
     record = _finished(plan, recipe, hashes) if known else None
     if not record:
         item = {"do": "local folder", "recipe": recipe, "paths": paths}
-        plan.want("download", subject, asked, item, size=sum(map(os.path.getsize, paths.values())))
+        plan.want(Step("download", subject), {"key": asked, **item}, size=sum(map(os.path.getsize, paths.values())))
     return record
 
 
 def _finished(plan: Planner, recipe: Json, origin: object) -> Json | None:
-    kind, key = "tokenizer" if recipe["make"] == "tokenizer" else "folder", folder_key(recipe, origin)
-    record = recorded(plan, kind, key)
-    if record and not plan.store.intact(record):
-        del plan.used[kind, key]
-        return None
-    return record
+    return plan.finished("tokenizer" if recipe["make"] == "tokenizer" else "folder", folder_key(recipe, origin))

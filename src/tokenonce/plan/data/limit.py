@@ -1,6 +1,6 @@
 """`limit`: a source's first documents, up to the one that brings their text to so many bytes.
 
-What to take of a file is known only once those before it are cut. So that many small files do not cost a round each,
+What to take of a file is known only once those before it are cut. So that many small files do not cost a job each,
 some are started early on an estimate. The estimate decides when a file is read, and never what is taken.
 """
 
@@ -21,10 +21,10 @@ def take(plan: Planner, files: list[RawFile], limit: int | None) -> tuple[list[R
         cut = file.find_cut(plan, lacking)
         if cut is None:
             likely = _likely(files[:number], files[number:], limit - lacking, lacking)[1:]
-            return files[: number + 1], [file, *(each for each in likely if not each.find_cut(plan))]
+            return files[: number + 1], [file, *(later for later in likely if not later.find_cut(plan))]
         lacking -= text_bytes(cut)
         if lacking < -limit:
-            plan.notices.append(
+            plan.tell(
                 f"{file.subject}: `limit` is {readable_size(limit)}, but the document that reaches it ends at "
                 f"{readable_size(limit - lacking)}, and is taken whole. For plain text, set `split_by`."
             )

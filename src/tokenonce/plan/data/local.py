@@ -7,14 +7,26 @@ from collections.abc import Callable, Iterator
 from tokenonce.config.errors import UserError, some, suggest
 from tokenonce.config.source import Location
 from tokenonce.data.readers import is_corpus_file
-from tokenonce.plan.planner import Planner, Subject, once
+from tokenonce.plan.planner import Planner
+from tokenonce.plan.steps import NEEDS, Step, Subject
+
+
+def has_needs_made(plan: Planner, subject: Subject, location: Location) -> bool:
+    """Until the user's own rules have made a location's `needs`, its `path` is not looked at."""
+    if plan.needs_made is None:
+        made = all(map(os.path.exists, location.needs))
+    else:
+        made = not location.needs or subject in plan.needs_made
+    if not made:
+        plan.wait_for(Step(NEEDS, subject))
+    return made
 
 
 def present_files(plan: Planner, subject: Subject, location: Location) -> list[str]:
     for pattern in location.path:
-        if not _matches(plan, pattern) and not _remembered(plan, pattern):
+        if not _matches(plan, subject, pattern) and not _remembered(plan, pattern):
             raise UserError(f"{subject}: {_why_nothing(pattern)}")
-    return list(dict.fromkeys(path for pattern in location.path for path in _matches(plan, pattern)))
+    return list(dict.fromkeys(path for pattern in location.path for path in _matches(plan, subject, pattern)))
 
 
 def counted_files(
@@ -42,12 +54,12 @@ def counted_files(
         )
     if vanished:
         doing = "using what the store has of" if keep else "leaving out"
-        plan.notices.append(f"{subject}: {doing} these files, which are gone: {some(vanished)}")
+        plan.tell(f"{subject}: {doing} these files, which are gone: {some(vanished)}")
     # What `missing: drop` leaves out is remembered, so that `keep` can bring it back.
     known = present | (vanished if keep or location.missing else {})
     counted: dict[str, str] = {}
     for pattern in location.path:
-        paths = sorted({*_matches(plan, pattern), *_remembered(plan, pattern)} & known.keys())
+        paths = sorted({*_matches(plan, subject, pattern), *_remembered(plan, pattern)} & known.keys())
         plan.to_note[_listing(pattern)] = listed = {path: known[path] for path in paths}
         counted |= {path: sha256 for path, sha256 in listed.items() if keep or path in present}
     return counted
@@ -65,8 +77,11 @@ def _remembered(plan: Planner, pattern: str) -> dict[str, str]:
     return plan.ledger.get(_listing(pattern)) or {}
 
 
-@once
-def _matches(plan: Planner, pattern: str) -> list[str]:
+def _matches(plan: Planner, subject: Subject, pattern: str) -> list[str]:
+    return plan.answer((_matches, subject, pattern), subject, lambda: _listed(plan, pattern))[0]
+
+
+def _listed(plan: Planner, pattern: str) -> list[str]:
     ours = tuple(os.path.join(_short(folder), "") for folder in (plan.config.store, plan.config.results))
     wanted = _short(pattern)
     return sorted(path for path in _expand(wanted) if wanted.startswith(ours) or not path.startswith(ours))
@@ -120,4 +135,5 @@ def _why_nothing(pattern: str) -> str:
     folder, name = os.path.split(pattern)
     near = sorted(os.listdir(folder or ".")) if os.path.isdir(folder or ".") else []
     start = "" if os.path.isabs(pattern) else f" (from {os.getcwd()})"
-    return f"no file matches {pattern}{start}" + (f"; {suggest(name, near)}" if near else "")
+    other = f"; {suggest(name, near)}" if near else "."
+    return f"no file matches {pattern}{start}{other} If a rule of your own makes it, list that output under `needs`."

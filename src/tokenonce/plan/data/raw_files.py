@@ -11,12 +11,13 @@ from tokenonce.config.errors import UserError
 from tokenonce.config.reading import Reading
 from tokenonce.data.readers import format_hint
 from tokenonce.plan.data import remote
-from tokenonce.plan.planner import Planner, Subject, once
+from tokenonce.plan.planner import Planner, once
+from tokenonce.plan.steps import Step, Subject
 from tokenonce.store.keys import make_key
 
 
 @dataclass
-class Window:
+class InFlight:
     """How many of a source's files may be on their way at once, so that each is discarded before the disk fills."""
 
     size: int | None
@@ -32,7 +33,7 @@ class Window:
 class RawFile:
     subject: Subject
     name: str  # a local file's path
-    window: Window
+    in_flight: InFlight
     sha256: str | None = None  # None until a job has read it
     download: remote.RemoteFile | None = None
     limit: int | None = None  # the bytes of text to take, where that may be less than all
@@ -50,14 +51,14 @@ class RawFile:
         self.limit, hashes = limit, [self.sha256] if self.sha256 else []
         if self.download:
             asked = [self.download, *([self._to_fetch(plan, self.download)] if limit else [])]
-            self.fetched = [record for each in asked if (record := remote.fetched(plan, each))]
+            self.fetched = [record for file in asked if (record := remote.fetched(plan, file))]
             hashes = [record["files"]["raw"]["sha256"] for record in self.fetched]
         for sha256 in hashes:
-            whole = plan.known("cut", "cut", self.cut_key(plan, sha256))
+            whole = plan.record("cut", self.cut_key(plan, sha256), "cut")
             if whole and (limit is None or text_bytes(whole) < limit):
                 self.cut, self.limit = whole, None
             elif limit:
-                self.cut = plan.known("cut", "cut", self.cut_key(plan, sha256, limit))
+                self.cut = plan.record("cut", self.cut_key(plan, sha256, limit), "cut")
             if self.cut:
                 break
         return self.cut
@@ -66,18 +67,18 @@ class RawFile:
         source = plan.config.sources[self.subject.name]
         if self.cut and not source.keeps_all:
             again = "fetched" if self.download and "raw" not in source.keep else "read"
-            notice = f"{self.subject}: new work needs text that `keep` discarded, so its files are {again} again"
-            plan.notices += [notice] if notice not in plan.notices else []
-        if not self.window.admits(self.name):
+            plan.tell(f"{self.subject}: new work needs text that `keep` discarded, so its files are {again} again")
+        if not self.in_flight.admits(self.name):
             return
         item: Json = {"name": self.name, "recipe": self._recipe(plan), "limit": self.limit}
         if self.download:
             raw = next((record["files"]["raw"] for record in self.fetched if plan.store.intact(record)), None)
             if raw is None:
                 remote.fetch(plan, self.subject, self._to_fetch(plan, self.download))
-                plan.later("cut", self.subject)
+                plan.later(Step("cut", self.subject))
                 return
             item |= {"path": str(plan.store.path(raw)), "sha256": raw["sha256"]}
+            plan.to_read.add(raw["sha256"])
         elif os.path.isfile(self.name):
             item |= {"path": self.name, "stamp_only": not self.sha256}
         else:
@@ -89,7 +90,8 @@ class RawFile:
         # Each local file needs its own stamp, even where two are alike.
         key = self.cut_key(plan, sha256, self.limit) if sha256 else make_key("unread", self.name, item)
         settings = _cut_settings(plan, self.subject.name)
-        plan.want("cut", self.subject, key, item, settings=settings, size=os.path.getsize(item["path"]))
+        size = os.path.getsize(item["path"])
+        plan.want(Step("cut", self.subject), {"key": key, **item}, settings=settings, size=size)
 
     def cut_key(self, plan: Planner, sha256: str, limit: int | None = None) -> str:
         return make_key("cut", sha256, self._recipe(plan), *([limit] if limit else []))
@@ -106,13 +108,13 @@ def text_bytes(cut: Json) -> int:
     return sum(piece["bytes"] for piece in cut["pieces"])
 
 
-@once
+@once("source")
 def _cut_settings(plan: Planner, name: str) -> Json:
     reading = plan.config.sources[name].keyed(*(setting.name for setting in fields(Reading)))
     return {"reading": reading, "shard_size": plan.config.shard_size}
 
 
-@once
+@once("source")
 def _recipe(plan: Planner, name: str, hint: str) -> str:
     """All that decides a file's pieces, but for its bytes."""
     return make_key("reading", _cut_settings(plan, name), hint)

@@ -5,7 +5,8 @@ from dataclasses import dataclass, field
 from tokenonce.config.base import Json
 from tokenonce.config.errors import UserError
 from tokenonce.config.source import Location
-from tokenonce.plan.planner import Planner, Subject
+from tokenonce.plan.planner import Planner
+from tokenonce.plan.steps import Step, Subject
 from tokenonce.stages.download.choose import corpus_files
 from tokenonce.stages.download.names import listing_key, raw_key, revision_key, url_key, url_name
 from tokenonce.store.keys import make_key
@@ -36,16 +37,16 @@ def remote_files(plan: Planner, subject: Subject, location: Location) -> list[Re
 def fetched(plan: Planner, file: RemoteFile) -> Json | None:
     """The file's record, even if the file itself has since been discarded."""
     if not file.moving:
-        return plan.known("download", "raw", file.key)
+        return plan.record("raw", file.key, "download")
     sha256 = pinned(plan, file.key)
-    return recorded(plan, "raw", raw_key({"sha256": sha256})) if sha256 else None
+    return plan.record("raw", raw_key({"sha256": sha256})) if sha256 else None
 
 
 def fetch(plan: Planner, subject: Subject, file: RemoteFile) -> None:
     item = _item(file)
     if item["moving"]:  # a URL has no history, so the job checks that it still gives what it was pinned to
         item["pinned"] = pinned(plan, file.key)
-    plan.want("download", subject, file.key, item, size=file.size or 0)
+    plan.want(Step("download", subject), {"key": file.key, **item}, size=file.size or 0)
 
 
 def head_of(file: RemoteFile, reading: Json, limit: int) -> RemoteFile:
@@ -60,19 +61,11 @@ def pinned(plan: Planner, key: str, item_key: str | None = None) -> str | None:
     """This project's pin, or else the one that the store recorded last. The item that makes it has `item_key`."""
     if plan.forced("download", item_key or key) or plan.ledger.get(f"update:{key}"):
         return None
-    latest = recorded(plan, "pin", key)
+    latest = plan.record("pin", key)
     value: str | None = plan.ledger.get(f"pin:{key}")
     if value is None and latest:
         value = plan.to_note[f"pin:{key}"] = latest["value"]
     return value
-
-
-def recorded(plan: Planner, kind: str, key: str) -> Json | None:
-    """A record that is no job's item, so that `-R` reaches it only through the item that makes it."""
-    record = plan.used.get((kind, key)) or plan.store.record(kind, key)
-    if record:
-        plan.used[kind, key] = record
-    return record
 
 
 def _item(file: RemoteFile) -> Json:
@@ -82,10 +75,10 @@ def _item(file: RemoteFile) -> Json:
 def _hub_files(plan: Planner, subject: Subject, location: Location, repo: str) -> list[RemoteFile] | None:
     key = revision_key("dataset", repo, location.revision)
     commit = pinned(plan, key)
-    listing = recorded(plan, "listing", listing_key(repo, commit)) if commit else None
+    listing = plan.record("listing", listing_key(repo, commit)) if commit else None
     if not listing:
         item = {"repo": repo, "revision": location.revision, "pinned": commit, "patterns": location.files}
-        plan.want("download", subject, key, {"do": "listing", **item})
+        plan.want(Step("download", subject), {"key": key, "do": "listing", **item})
         return None
     entries, where = listing["entries"], repo if listing["complete"] else f"the cached copy of {repo}"
     try:
@@ -93,7 +86,7 @@ def _hub_files(plan: Planner, subject: Subject, location: Location, repo: str) -
     except UserError as error:
         raise UserError(f"{subject}: {error}") from None
     if not listing["complete"] and set(paths) != set(location.files):
-        plan.notices.append(
+        plan.tell(
             f"{subject}: its {len(paths):,} files are those in {where}, and the Hub may have more. "
             "`snakemake -R download` asks the Hub."
         )

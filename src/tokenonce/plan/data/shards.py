@@ -5,21 +5,26 @@ from dataclasses import dataclass
 from tokenonce.config.base import Json
 from tokenonce.plan.data.sources import Piece, corpus
 from tokenonce.plan.data.tokenizers import tokenizer
-from tokenonce.plan.planner import Planner, Subject, once
+from tokenonce.plan.planner import Planner, once
+from tokenonce.plan.steps import Step, Subject
 from tokenonce.store.keys import make_key
 
 
 @dataclass
 class Tokenized:
     piece: Piece
-    shard: Json
+    record: Json
 
-    @property
-    def text(self) -> Json:
-        return self.piece.text
 
-    def need_text(self, plan: Planner) -> bool:
-        return self.piece.need_text(plan)
+@dataclass
+class TokenizedSource:
+    name: str
+    held_out: bool
+    weight: float | None
+    as_listed: list[Tokenized]  # in the order of the user's files
+    shards: list[Tokenized]  # largest file first: names must not matter
+    key: str
+    documents: int
 
 
 def shard_key(piece: Piece, tokenizer_record: Json) -> str:
@@ -27,14 +32,15 @@ def shard_key(piece: Piece, tokenizer_record: Json) -> str:
     return make_key("shard", piece.record["content"], tokenizer_record["content"])
 
 
-@once
+@once("source")
 def shards(plan: Planner, source: str, tokenizer_name: str) -> list[list[Tokenized]] | None:
     """The shards of each file, once all are there."""
     subject = Subject("source", source)
+    step = Step("pretokenize", subject, Subject("tokenizer", tokenizer_name))
     text, record = corpus(plan, source), tokenizer(plan, tokenizer_name)
     complete = text.complete and record is not None
     if not complete:
-        plan.later("pretokenize", subject)
+        plan.later(step)
     if record is None:
         return None
     settings, files = {"tokenizer": record}, []
@@ -44,16 +50,37 @@ def shards(plan: Planner, source: str, tokenizer_name: str) -> list[list[Tokeniz
             if not piece.record or not piece.record["documents"]:
                 continue
             key = shard_key(piece, record)
-            if shard := plan.have("pretokenize", "shard", key):
+            if shard := plan.finished("shard", key, "pretokenize"):
                 found.append(Tokenized(piece, shard))
                 continue
             complete = False
             if (old := plan.store.record("shard", key)) and not plan.store.intact(old):
                 where = f"piece {piece.number + 1} of {piece.file.name}"
-                plan.notices.append(f"{subject}: the shard of {where} is missing or truncated, and will be made again")
+                plan.tell(f"{subject}: the shard of {where} is missing or truncated, and will be made again")
             if piece.need_text(plan):
-                item = {"piece": piece.text}
-                plan.want("pretokenize", subject, key, item, settings=settings, size=piece.record["bytes"])
+                item = {"key": key, "piece": piece.text}
+                plan.want(step, item, settings=settings, size=piece.record["bytes"])
             else:
-                plan.later("pretokenize", subject)
+                plan.later(step)
     return files if complete else None
+
+
+@once("source")
+def tokenized_source(plan: Planner, name: str, dataset_name: str) -> TokenizedSource | None:
+    """A source's part in a dataset, once all of its shards are there."""
+    spec = plan.config.datasets[dataset_name]
+    files = shards(plan, name, spec.tokenizer)
+    if files is None:
+        return None
+    as_listed = [shard for file in files for shard in file]
+    by_content = [shard for file in sorted(files, key=lambda f: (-_documents(f), _hashes(f))) for shard in file]
+    key, held_out = make_key("shards", _hashes(by_content)), name in spec.validation.sources
+    return TokenizedSource(name, held_out, spec.sources.get(name), as_listed, by_content, key, _documents(as_listed))
+
+
+def _documents(some_shards: list[Tokenized]) -> int:
+    return sum(shard.record["documents"] for shard in some_shards)
+
+
+def _hashes(some_shards: list[Tokenized]) -> list[str]:
+    return [shard.record["files"][name]["sha256"] for shard in some_shards for name in ("tokens", "index")]

@@ -8,9 +8,10 @@ from tokenonce.config.base import Json
 from tokenonce.plan.data import remote
 from tokenonce.plan.data.cleaning import cleaning_settings, review
 from tokenonce.plan.data.limit import take
-from tokenonce.plan.data.local import counted_files, present_files
-from tokenonce.plan.data.raw_files import RawFile, Window
-from tokenonce.plan.planner import Planner, Subject, once
+from tokenonce.plan.data.local import counted_files, has_needs_made, present_files
+from tokenonce.plan.data.raw_files import InFlight, RawFile
+from tokenonce.plan.planner import Planner, once
+from tokenonce.plan.steps import Step, Subject
 from tokenonce.store.keys import make_key
 from tokenonce.store.stamps import known_sha256
 
@@ -43,12 +44,12 @@ class Piece:
         if self.record and plan.store.intact(self.record):
             return True
         if plan.store.holds(self.raw["file"]):
-            item = {"piece": self.raw}
-            plan.want("clean", self.file.subject, self.key, item, settings=self.settings, size=self.raw["bytes"])
-            self.file.window.names.add(self.file.name)
+            item = {"key": self.key, "piece": self.raw}
+            plan.want(Step("clean", self.file.subject), item, settings=self.settings, size=self.raw["bytes"])
+            self.file.in_flight.names.add(self.file.name)
         else:
             self.file.need_cut(plan)
-            plan.later("clean", self.file.subject)
+            plan.later(Step("clean", self.file.subject))
         return False
 
 
@@ -91,14 +92,16 @@ class Corpus:
         return {"read": kept + dropped.total(), "kept": kept, "dropped": dict(dropped)}
 
 
-@once
+@once("source")
 def corpus(plan: Planner, name: str) -> Corpus:
     subject, source = Subject("source", name), plan.config.sources[name]
     taken = _local_files(plan, subject) if source.path else _remote_files(plan, subject)
+    if taken is None:
+        plan.later(Step("cut", subject))
     raw_files, uncut = taken or ([], [])
     cleaning = cleaning_settings(plan, name)
-    files = [SourceFile(file, _pieces(plan, file, *cleaning)) for file in raw_files] if cleaning else []
-    # Files that are on their way come first, since they take places in the window.
+    files = [SourceFile(file, _pieces(plan, file, cleaning)) for file in raw_files] if cleaning else []
+    # Files that are on their way come first, since they count towards `at_once`.
     uncleaned = [piece for file in files for piece in file.pieces if not piece.record]
     for piece in uncleaned:
         piece.need_text(plan)
@@ -106,25 +109,23 @@ def corpus(plan: Planner, name: str) -> Corpus:
         file.need_cut(plan)
     all_cut = taken is not None and cleaning is not None and not uncut
     if not all_cut:
-        plan.later("clean", subject)
+        plan.later(Step("clean", subject))
     found = Corpus(files, all_cut and not uncleaned)
     if found.complete:
         funnel = found.funnel()
         review(plan, name, funnel["read"], funnel["dropped"])
-    if not source.keeps_all:
-        from tokenonce.plan.data.discard import discard_spare  # which looks at everything that is built on sources
-
-        discard_spare(plan, name, found)
+    elif not source.keeps_all:
+        plan.later(Step("discard", subject))
     return found
 
 
-def _pieces(plan: Planner, file: RawFile, keyed: Json, settings: Json) -> list[Piece]:
+def _pieces(plan: Planner, file: RawFile, settings: Json) -> list[Piece]:
     if not file.cut:
         return []
-    pieces, recipe = [], make_key("cleaning", keyed)
+    pieces, recipe = [], make_key("cleaning", settings)
     for number, facts in enumerate(file.cut["pieces"]):
         key, raw = make_key("clean", facts["content"], recipe), {**facts, "file": file.cut["files"][str(number)]}
-        pieces.append(Piece(file, number, raw, settings, key, plan.known("clean", "clean", key)))
+        pieces.append(Piece(file, number, raw, settings, key, plan.record("clean", key, "clean")))
     return pieces
 
 
@@ -132,23 +133,24 @@ def _remote_files(plan: Planner, subject: Subject) -> tuple[list[RawFile], list[
     source = plan.config.sources[subject.name]
     downloads = remote.remote_files(plan, subject, source)
     if downloads is None:
-        plan.later("cut", subject)
         return None
-    window = Window(source.window(len(downloads)))
-    return take(plan, [RawFile(subject, each.name, window, download=each) for each in downloads], source.limit)
+    in_flight = InFlight(source.most_in_flight(len(downloads)))
+    return take(plan, [RawFile(subject, file.name, in_flight, download=file) for file in downloads], source.limit)
 
 
-def _local_files(plan: Planner, subject: Subject) -> tuple[list[RawFile], list[RawFile]]:
+def _local_files(plan: Planner, subject: Subject) -> tuple[list[RawFile], list[RawFile]] | None:
     source = plan.config.sources[subject.name]
+    if not has_needs_made(plan, subject, source):
+        return None
     # Files beyond the limit are never read, so they have no hash.
     present = {path: known_sha256(plan.ledger, path) or "" for path in present_files(plan, subject, source)}
-    window = Window(source.window(len(present)))
+    in_flight = InFlight(source.most_in_flight(len(present)))
 
     def take_from(hashes: dict[str, str]) -> tuple[list[RawFile], list[RawFile]]:
-        return take(plan, [RawFile(subject, path, window, sha256) for path, sha256 in hashes.items()], source.limit)
+        return take(plan, [RawFile(subject, path, in_flight, sha256) for path, sha256 in hashes.items()], source.limit)
 
     def text_of(path: str, sha256: str) -> object:
-        cut = plan.store.record("cut", RawFile(subject, path, window).cut_key(plan, sha256))
+        cut = plan.store.record("cut", RawFile(subject, path, in_flight).cut_key(plan, sha256))
         return tuple(piece["content"] for piece in cut["pieces"]) if cut else sha256
 
     files, uncut = take_from(present)

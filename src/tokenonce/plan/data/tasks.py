@@ -6,52 +6,61 @@ from tokenonce.config.base import Invalid, Json
 from tokenonce.config.errors import UserError, some
 from tokenonce.config.source import Location
 from tokenonce.plan.data import remote
-from tokenonce.plan.data.local import counted_files, present_files
-from tokenonce.plan.planner import Planner, Subject, once
+from tokenonce.plan.data.local import counted_files, has_needs_made, present_files
+from tokenonce.plan.planner import Planner, once
+from tokenonce.plan.steps import Step, Subject
 from tokenonce.stages.read_task.worker import items_key
 from tokenonce.store.keys import files_key, make_key
 from tokenonce.store.stamps import known_sha256
 
 
-@once
+@once("task")
 def task_items(plan: Planner, name: str) -> Json | None:
     """A record whose `files["items"]` has a JSON line for each item: `context`, `continuations` and `label`."""
     subject, spec = Subject("task", name), plan.config.tasks[name]
-    files, labels = _files(plan, subject, spec), _labels(plan, subject, spec.labels)
+    files = labels = None
+    if has_needs_made(plan, subject, spec):
+        files, labels = _files(plan, subject, spec), _labels(plan, subject, spec.labels)
     if files is None or labels is None:
-        plan.later("read_task", subject)
+        plan.later(Step("read_task", subject))
         return None
     recipe, needed = spec.recipe(), files + labels
     if all(file["sha256"] for file in needed):
         key = items_key(recipe, files, labels)
-        if record := plan.have("read_task", "items", key):
+        if record := plan.finished("items", key, "read_task"):
             return record
     else:
-        key = make_key("unread", recipe, [[file["name"] for file in each] for each in (files, labels)])
+        key = make_key("unread", recipe, [[file["name"] for file in part] for part in (files, labels)])
+    plan.to_read.update(file["sha256"] for file in needed if file["download"] and file["path"])
     lacking = [file for file in needed if not file["path"]]
     for file in lacking:
         if not file["download"]:
             raise UserError(f"{subject}: {file['name']} is gone, and the store lacks these items. Restore the file.")
         remote.fetch(plan, subject, file["download"])
-        plan.later("read_task", subject)
+        plan.later(Step("read_task", subject))
     if not lacking:
-        item = {"recipe": recipe, "files": list(map(_for_job, files)), "labels": list(map(_for_job, labels))}
-        plan.want("read_task", subject, key, item, size=sum(os.path.getsize(file["path"]) for file in needed))
+        item = {
+            "key": key,
+            "recipe": recipe,
+            "files": list(map(_for_job, files)),
+            "labels": list(map(_for_job, labels)),
+        }
+        plan.want(Step("read_task", subject), item, size=sum(os.path.getsize(file["path"]) for file in needed))
     return None
 
 
-def task_tokens(plan: Planner, name: str, tokenizer: Json | None) -> Json | None:
+def task_tokens(plan: Planner, step: Step, tokenizer: Json | None) -> Json | None:
     """The record of a task's ids under a tokenizer, which may not be known yet. It depends on no model."""
-    subject, items = Subject("task", name), task_items(plan, name)
+    items = task_items(plan, step.subject.name)
     if items is None or tokenizer is None:
-        plan.later("tokenize_task", subject)
+        plan.later(step)
         return None
     files = {"items": items["files"]["items"], "tokenizer": tokenizer["files"]["tokenizer.json"]}
     prefix = len(items["choice_prefix"]) if items["type"] == "multiple_choice" else 0
     key = make_key("task tokens", files_key(files), prefix)
-    record = plan.have("tokenize_task", "task_tokens", key)
+    record = plan.finished("task_tokens", key, "tokenize_task")
     if record is None:
-        plan.want("tokenize_task", subject, key, {**files, "prefix_characters": prefix}, size=files["items"]["size"])
+        plan.want(step, {"key": key, **files, "prefix_characters": prefix}, size=files["items"]["size"])
     return record
 
 
@@ -61,7 +70,7 @@ def _files(plan: Planner, subject: Subject, location: Location) -> list[Json] | 
         downloads = remote.remote_files(plan, subject, location)
         if downloads and len(downloads) > 1 and location.hub and not location.files:
             names = some((download.name for download in downloads), 4)
-            plan.notices.append(f"{subject}: its items come from all of {names}. To score one split, set `files`.")
+            plan.tell(f"{subject}: its items come from all of {names}. To score one split, set `files`.")
         return None if downloads is None else [_downloaded(plan, download) for download in downloads]
     present = {path: known_sha256(plan.ledger, path) for path in present_files(plan, subject, location)}
     hashes = {path: sha256 for path, sha256 in present.items() if sha256}

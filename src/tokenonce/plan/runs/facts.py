@@ -1,32 +1,20 @@
 """What is told of a finished run: in its model card, the summary and the report."""
 
 from tokenonce.config.base import Json
-from tokenonce.config.lineage import dataset_of
+from tokenonce.config.lineage import dataset_of, objective_of
 from tokenonce.config.run import Model
-from tokenonce.plan.planner import Planner, Subject
-from tokenonce.plan.runs import models as origins
-from tokenonce.plan.runs import run as runs
+from tokenonce.plan.planner import Planner
+from tokenonce.plan.runs import models
 from tokenonce.plan.runs.gate import data_of, gate
-from tokenonce.plan.runs.training import finished_model
-from tokenonce.plan.views import show
+from tokenonce.plan.runs.weights import Finished, starting_model
 from tokenonce.store.keys import files_key
 
 RECORDED = ("steps", "tokens", "device", "device_seconds", "ranks", "precision", "versions")
 
 
-def follow_to_card(plan: Planner, name: str) -> Json | None:
-    """As `runs.follow`. The card comes last and apart, so that a new score does not copy the weights again."""
-    view = runs.follow(plan, name)
-    if view is None:
-        return None
-    card = {"writer": "report:card", "run": run_facts(plan, name, view["metrics"])}
-    return view if show(plan, Subject("run", name), f"runs/{name}/model/README.md", card) else None
-
-
-def run_facts(plan: Planner, name: str, metrics: Json) -> Json:
-    spec, model, data = plan.config.runs[name], finished_model(plan, name, ask=False), data_of(plan, name)
-    assert model
-    record, settings = model.record or {}, runs.describe(plan, name)
+def run_facts(plan: Planner, name: str, model: Finished, metrics: Json) -> Json:
+    spec, data = plan.config.runs[name], data_of(plan, name)
+    record, settings = model.record or {}, describe(plan, name)
     counted = record or gate(plan, name, trained=True) or {}
     sources = zip(data.names, data.record["sources"], strict=True) if data and spec.train else ()
     return {
@@ -41,13 +29,33 @@ def run_facts(plan: Planner, name: str, metrics: Json) -> Json:
         "dataset_key": data and data.key,
         "sources": {source: facts["train"]["tokens"] for source, facts in sources if facts["train"]["tokens"]},
         "shares": dict(zip(data.names, data.weights, strict=True)) if data and data.weights else None,
-        "tokenizer": origins.tokenizer_key(origins.tokenizer_of(plan, name) or model.origin["tokenizer"]),
+        "tokenizer": models.tokenizer_key(models.tokenizer_of(plan, name) or model.origin["tokenizer"]),
         "parameters": counted.get("parameters"),
         **{fact: record.get(fact) for fact in RECORDED},
-        "log": record.get("files", {}).get(origins.LOG),
+        "log": record.get("files", {}).get(models.LOG),
         "settings": {key: value for key, value in settings.items() if key.startswith(("model.", "train."))},
         "metrics": metrics,
     }
+
+
+def describe(plan: Planner, name: str) -> Json:
+    """All that is in the run's key, readably. What is not known yet is left out."""
+    run, data, start = plan.config.runs[name], data_of(plan, name), starting_model(plan, name)
+    said: Json = {"objective": objective_of(plan.config.runs, name), "model.type": run.model.type}
+    said |= {f"model.config.{setting}": value for setting, value in run.model.config.items()}
+    said |= {f"train.{setting}": value for setting, value in (run.train.as_json() if run.train else {}).items()}
+    if data:
+        said |= {"dataset": data.record["key"][:12], "tokenizer": models.tokenizer_key(data.tokenizer)[:12]}
+        said |= {
+            f"dataset.weights.{source}": weight for source, weight in zip(data.names, data.weights or [], strict=False)
+        }
+    if start and "weights" in start.origin:
+        said["model.weights"] = files_key(start.origin["weights"])[:12]
+    if start and (factory := start.origin.get("factory")):
+        said["model.factory"] = factory["entry"]
+        said |= {f"model.args.{setting}": value for setting, value in factory["args"].items()}
+        said |= {f"model.files.{place}": file["sha256"][:12] for place, file in factory["files"].items()}
+    return {key: list(value) if isinstance(value, tuple) else value for key, value in said.items() if value is not None}
 
 
 def _model_name(spec: Model) -> str:

@@ -4,8 +4,9 @@ from tokenonce.config.base import Json
 from tokenonce.config.errors import readable_size
 from tokenonce.config.lineage import dataset_of, last_training
 from tokenonce.plan.data.datasets import Prepared, dataset
-from tokenonce.plan.planner import Planner, Subject
-from tokenonce.plan.runs import models as origins
+from tokenonce.plan.planner import Planner
+from tokenonce.plan.runs import models
+from tokenonce.plan.steps import Step, Subject
 from tokenonce.store.keys import make_key
 
 CHECKED_EXECUTION = ("sharding", "activation_checkpointing", "compile", "tensorboard")
@@ -20,26 +21,26 @@ def gate(plan: Planner, name: str, trained: bool) -> Json | None:
     """The gate's record. A run that is `trained` needs no new one, whatever has become of its execution settings."""
     subject, item = Subject("run", name), _item(plan, name)
     if item is None:
-        plan.later("gate", subject)
+        plan.later(Step("gate", subject))
         return None
     by_content = {
-        "model": origins.content(item["model"]),
-        "parents": [origins.content(parent) for parent in item["parents"].values()],
-        "tokenizer": origins.tokenizer_key(item["tokenizer"]),
+        "model": models.content(item["model"]),
+        "parents": [models.content(parent) for parent in item["parents"].values()],
+        "tokenizer": models.tokenizer_key(item["tokenizer"]),
     }
     key = make_key("gate", {**item, **by_content, "names": None, "dataset_name": None})
-    record = plan.have("gate", "gate", key)
+    record = plan.finished("gate", key, "gate")
     if not record and (not trained or plan.forced("gate", key)):
-        plan.want("gate", subject, key, item)
-    if record and item["train"] and not trained and (notice := _report(subject, record, item)) not in plan.notices:
-        plan.notices.append(notice)
+        plan.want(Step("gate", subject), {"key": key, **item})
+    if record and item["train"] and not trained:
+        plan.tell(_report(subject, record, item))
     return record
 
 
 def _item(plan: Planner, name: str) -> Json | None:
     run, data = plan.config.runs[name], data_of(plan, name)
-    model, parents = origins.design(plan, name), origins.parent_designs(plan, name)
-    tokenizer, training = origins.tokenizer_of(plan, name), last_training(plan.config.runs, name)
+    model, parents = models.design(plan, name), models.parent_designs(plan, name)
+    tokenizer, training = models.tokenizer_of(plan, name), last_training(plan.config.runs, name)
     if model is None or parents is None or tokenizer is None or (run.train and not data):
         return None
     item = {

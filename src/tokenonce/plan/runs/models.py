@@ -4,16 +4,17 @@ from tokenonce.config.base import Json
 from tokenonce.config.errors import UserError
 from tokenonce.config.lineage import dataset_of, objective_of
 from tokenonce.plan.data import folders
-from tokenonce.plan.data.code import factory
+from tokenonce.plan.data.code import user_function
 from tokenonce.plan.data.tokenizers import tokenizer
-from tokenonce.plan.planner import Planner, Subject, once
+from tokenonce.plan.planner import Planner, once
+from tokenonce.plan.steps import Subject
 from tokenonce.store.keys import files_key, make_key
 
 TOKENIZER_FACTS = ("vocabulary", "vocab_size", "eos_id", "start_id", "bos_id", "pad_id", "mask_id", "special_ids")
 LOG = "log.jsonl"
 
 
-@once
+@once("run")
 def design(plan: Planner, name: str) -> Json | None:
     """The origin of the run's first ancestor, with all later `config`: the run's model in all but its weights.
 
@@ -28,7 +29,9 @@ def design(plan: Planner, name: str) -> Json | None:
         model = folders.pretrained(plan, subject, spec.pretrained, spec.revision)
         its_tokenizer = _pretrained_tokenizer(plan, name)
         return model and its_tokenizer and {**own, "weights": model["files"], "tokenizer": _brief(its_tokenizer)}
-    source = {"factory": factory(plan, subject, spec)} if spec.factory else {"type": spec.type}
+    source: Json = {"type": spec.type}
+    if spec.factory:
+        source = {"factory": user_function(plan, subject, "factory", spec.factory, spec.args, spec.files)}
     ours = _dataset_tokenizer(plan, name)
     length = run.train.sequence_length if run.train else None
     return {**own, **source, "length": length, "tokenizer": ours} if ours and all(source.values()) else None

@@ -1,15 +1,18 @@
-"""A run's tasks: tokenized and checked against its model on a CPU, then scored once for each model and task."""
+"""A run's scores. Its tasks are tokenized and checked on a CPU, then scored once for each model and task."""
 
 import json
 import re
-from collections.abc import Callable
+from dataclasses import replace
 
 from tokenonce.config.base import Json
 from tokenonce.config.errors import UserError
-from tokenonce.config.lineage import last_training, objective_of
+from tokenonce.config.lineage import dataset_of, last_training, objective_of
 from tokenonce.plan.data.tasks import task_tokens
-from tokenonce.plan.planner import Planner, Subject
-from tokenonce.plan.runs import models as origins
+from tokenonce.plan.graph import task_tokens_step
+from tokenonce.plan.planner import Planner
+from tokenonce.plan.runs import models
+from tokenonce.plan.runs.gate import data_of
+from tokenonce.plan.steps import Step, Subject
 from tokenonce.store.keys import files_key, make_key
 
 _MAY_SET_CONTEXT = re.compile("position|seq|ctx|context")
@@ -18,8 +21,8 @@ _MAY_SET_CONTEXT = re.compile("position|seq|ctx|context")
 def ready_tasks(plan: Planner, name: str, gated: bool) -> dict[str, Json] | None:
     """What the `evaluate` job needs of each of the run's tasks. `gated` says that the model is known to be sound."""
     names = plan.config.runs[name].evaluate
-    tokenizer = origins.tokenizer_of(plan, name)
-    tokens = {task: task_tokens(plan, task, tokenizer) for task in names}
+    tokenizer = models.tokenizer_of(plan, name)
+    tokens = {task: task_tokens(plan, task_tokens_step(plan.config, task, name), tokenizer) for task in names}
     context = _context(plan, name, gated) if names else None
     ready = {
         task: _fitted(plan, name, task, record, tokenizer, context)
@@ -29,36 +32,74 @@ def ready_tasks(plan: Planner, name: str, gated: bool) -> dict[str, Json] | None
     return ready if len(ready) == len(tokens) else None
 
 
-def task_scores(plan: Planner, name: str, origin: Json, score: Callable[[str, Json], Json | None]) -> Json | None:
-    """The metrics of each of the run's tasks. `score(key, item)` gives a score's record, or else asks for it."""
-    ready = ready_tasks(plan, name, gated=True)
-    if ready is None:
-        plan.later("evaluate", Subject("run", name))
-        return None
-    records = {task: score(_score_key(origin, item), item) for task, item in ready.items()}
+def scores(plan: Planner, name: str, origin: Json) -> Json | None:
+    """The metrics of a run whose checks have passed: under "validation", and under the name of each task."""
+    validation, ready = _validation(plan, name, origin), ready_tasks(plan, name, gated=True) or {}
+    records = {task: _score(plan, name, origin, _score_key(origin, item), item) for task, item in ready.items()}
     metrics = {task: record["metrics"] for task, record in records.items() if record}
-    return metrics if len(metrics) == len(records) else None
+    return validation | metrics if validation is not None and len(metrics) == len(records) else None
+
+
+def expect_scores(plan: Planner, name: str) -> None:
+    if _is_validated(plan, name) or plan.config.runs[name].evaluate:
+        plan.later(Step("evaluate", Subject("run", name)))
+
+
+def _is_validated(plan: Planner, name: str) -> bool:
+    if data := data_of(plan, name):
+        return any(source["validation"]["tokens"] for source in data.record["sources"])
+    return dataset_of(plan.config.runs, name) is not None
+
+
+def _validation(plan: Planner, name: str, origin: Json) -> Json | None:
+    """The run's metrics under "validation", or none at all if nothing is held out."""
+    subject, data, tokenizer = Subject("run", name), data_of(plan, name), models.tokenizer_of(plan, name)
+    if not _is_validated(plan, name):
+        return {}
+    if not (data and tokenizer):
+        plan.later(Step("evaluate", subject))
+        return None
+    training = last_training(plan.config.runs, name)
+    layout = {"length": training.sequence_length, **training.keyed("packing", "mask_probability")} if training else {}
+    key = make_key("validation", models.content(origin), data.record["key"], models.tokenizer_key(tokenizer), layout)
+    item = {"type": "validation", "dataset": data.record["key"], "tokenizer": tokenizer, "layout": layout}
+    if not (record := _score(plan, name, origin, key, item)):
+        return None
+    by_source = {
+        source: metrics for source, metrics in sorted(zip(data.names, record["sources"], strict=True)) if metrics
+    }
+    return {"validation": {**record["metrics"], "sources": by_source}}
+
+
+def _score(plan: Planner, name: str, origin: Json, key: str, item: Json) -> Json | None:
+    """A score's record, or else a request for it. A run's missing scores share one job, on one GPU."""
+    record = plan.finished("score", key, "evaluate")
+    if not record:
+        step = Step("evaluate", Subject("run", name))
+        one_gpu = replace(plan.config.runs[name].resources, nodes=None, gpus_per_node=None)
+        plan.want(step, {"key": key, **item}, settings={"model": origin}, resources=one_gpu)
+    return record
 
 
 def _score_key(origin: Json, item: Json) -> str:
-    by_content = {"tokens": files_key(item["tokens"]), "tokenizer": origins.tokenizer_key(item["tokenizer"])}
-    return make_key("task score", origins.content(origin), {**item, **by_content, "name": None})
+    by_content = {"tokens": files_key(item["tokens"]), "tokenizer": models.tokenizer_key(item["tokenizer"])}
+    return make_key("task score", models.content(origin), {**item, **by_content, "name": None})
 
 
 def _context(plan: Planner, name: str, gated: bool) -> int | None:
-    subject, design = Subject("run", name), origins.design(plan, name)
+    subject, design = Subject("run", name), models.design(plan, name)
     training = last_training(plan.config.runs, name)
     if design and training and "factory" in design:
         return training.sequence_length
     if design and gated and (evident := _evident_context(plan, design)):
         return evident
-    key = design and make_key("context", origins.content(design))
-    if key and (record := plan.have("measure_context", "context", key)):
+    key = design and make_key("context", models.content(design))
+    if key and (record := plan.finished("context", key), "measure_context"):
         return int(record["context"])
     if key and gated:
-        plan.want("measure_context", subject, key, {"model": design})
+        plan.want(Step("measure_context", subject), {"key": key, "model": design})
     else:
-        plan.later("measure_context", subject)
+        plan.later(Step("measure_context", subject))
     return None
 
 

@@ -1,0 +1,116 @@
+"""The results that a config has, and how to ask for each."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import partial
+
+from tokenonce.config.config import Config
+from tokenonce.plan import graph, report
+from tokenonce.plan.data.datasets import dataset, show_manifest
+from tokenonce.plan.data.exports import export
+from tokenonce.plan.data.sources import corpus
+from tokenonce.plan.data.tasks import task_items
+from tokenonce.plan.data.tokenizers import tokenizer
+from tokenonce.plan.planner import Planner
+from tokenonce.plan.runs import views as runs
+from tokenonce.plan.runs.checks import passes_checks
+from tokenonce.plan.steps import Step, Subject
+
+PREPARED = "prepared"  # the one result that has no file: all work that needs no GPU is done
+SUMMARY, REPORT = "summary.csv", "report.html"
+
+
+@dataclass(frozen=True, eq=False)
+class Result:
+    path: str  # under the results folder
+    subject: Subject
+    ask: Callable[[Planner], bool]  # asks for the work that is missing, and gives whether the result is current
+    steps: list[Step] = field(default_factory=list)  # those that it is written from
+    after: list[str] = field(default_factory=list)  # the paths of the results that it sums up
+    runs: dict[str, bool] = field(default_factory=dict)  # the runs that it needs, and whether it needs their scores
+
+
+def results_of(config: Config) -> dict[str, Result]:
+    """By their paths."""
+    found = [result for name in config.datasets for result in _of_dataset(config, name)]
+    manifests = [manifest_path(name) for name in config.datasets]
+    found.append(_prepared(config, after=[result.path for result in found]))
+    found += [result for name in config.runs for result in _of_run(config, name)]
+    metrics, scored = [metrics_path(name) for name in config.runs], dict.fromkeys(config.runs, True)
+    found += [
+        Result(SUMMARY, Subject("project", SUMMARY), report.show_summary, after=metrics, runs=scored),
+        Result(REPORT, Subject("project", REPORT), report.show_report, _unused(config), manifests + metrics, scored),
+    ]
+    return {result.path: result for result in found}
+
+
+def manifest_path(dataset_name: str) -> str:
+    return f"datasets/{dataset_name}/manifest.json"
+
+
+def metrics_path(run: str) -> str:
+    return f"runs/{run}/metrics.json"
+
+
+def prepare_everything(plan: Planner) -> bool:
+    """Ask for all work that needs no GPU, and give whether it is done."""
+    config = plan.config
+    done = [
+        *(corpus(plan, name).complete for name in config.sources),
+        *(tokenizer(plan, name) for name in config.tokenizers),
+        *(task_items(plan, name) for name in config.tasks),
+        *(dataset(plan, name) for name in config.datasets),
+        *(export(plan, name, form) for name, spec in config.datasets.items() for form in spec.export),
+        *(passes_checks(plan, name, with_tasks=True) for name in config.runs),
+    ]
+    return all(done)
+
+
+def _of_dataset(config: Config, name: str) -> list[Result]:
+    subject = Subject("dataset", name)
+    manifest = Result(manifest_path(name), subject, lambda plan: show_manifest(plan, name), [Step("assemble", subject)])
+    return [manifest] + [
+        Result(
+            f"datasets/{name}/export/{form}",
+            subject,
+            partial(_export, name, form),
+            [Step("export", subject, Subject("format", form))],
+        )
+        for form in config.datasets[name].export
+    ]
+
+
+def _export(name: str, form: str, plan: Planner) -> bool:
+    return export(plan, name, form)
+
+
+def _of_run(config: Config, name: str) -> list[Result]:
+    subject, weights, scores = Subject("run", name), graph.weights_steps(config, name), graph.score_steps(config, name)
+    copied = [f"runs/{name}/model", *([f"runs/{name}/log.jsonl"] if config.runs[name].train else [])]
+    return [
+        *(
+            Result(path, subject, lambda plan: runs.show_model(plan, name), weights, runs={name: False})
+            for path in copied
+        ),
+        Result(metrics_path(name), subject, lambda plan: runs.show_scores(plan, name), scores, runs={name: True}),
+    ]
+
+
+def _prepared(config: Config, after: list[str]) -> Result:
+    checks = [step for name in config.runs for step in graph.check_steps(config, name)]
+    discards = [Step("discard", Subject("source", name)) for name, spec in config.sources.items() if not spec.keeps_all]
+    return Result(
+        PREPARED, Subject("project", PREPARED), prepare_everything, _unused(config) + checks + discards, after
+    )
+
+
+def _unused(config: Config) -> list[Step]:
+    """The last steps of the sources, tokenizers and tasks that no dataset or run leads to."""
+    sources = {source for spec in config.datasets.values() for source in spec.all_sources}
+    tokenizers = {spec.tokenizer for spec in config.datasets.values()}
+    tasks = {task for spec in config.runs.values() for task in spec.evaluate}
+    return [
+        *(Step("clean", Subject("source", name)) for name in config.sources if name not in sources),
+        *(graph.tokenizer_step(config, Subject("tokenizer", name)) for name in config.tokenizers.keys() - tokenizers),
+        *(Step("read_task", Subject("task", name)) for name in config.tasks if name not in tasks),
+    ]

@@ -1,0 +1,26 @@
+"""What has to pass on a CPU before a run is given a GPU."""
+
+from tokenonce.config.lineage import starts_from
+from tokenonce.plan.planner import Planner, once
+from tokenonce.plan.runs.gate import data_of, gate
+from tokenonce.plan.runs.scores import ready_tasks
+from tokenonce.plan.runs.weights import finished_model
+
+
+@once("run")
+def passes_checks(plan: Planner, name: str, with_tasks: bool) -> bool:
+    """Ask for the gates of a run and of those that it starts from, and for its own tasks if they will be scored."""
+    run = plan.config.runs[name]
+    parents = [passes_checks(plan, parent, with_tasks=False) for parent in run.model.parents]
+    data_of(plan, name)
+    trained = bool(run.train and finished_model(plan, name))
+    gated = bool(gate(plan, name, trained)) or trained
+    return (not with_tasks or ready_tasks(plan, name, gated) is not None) and gated and all(parents)
+
+
+def may_train(plan: Planner, name: str) -> bool:
+    """A whole chain of wanted runs passes its checks before the first of them takes a GPU."""
+    wanted = {name: False} | plan.wanted_runs
+    chain = [run for run in wanted if starts_from(plan.config.runs, run, name)]
+    passed = [passes_checks(plan, run, with_tasks=wanted[run]) for run in chain]
+    return all(passed)

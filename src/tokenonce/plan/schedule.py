@@ -1,0 +1,192 @@
+"""One command's way to its results: start the work that can run, and plan again whenever some of it ends.
+
+Each step's work goes ahead on its own, so no source waits for another. Only missing work becomes a batch: with nothing
+to do there is none, however large the corpus. Whoever runs the batches, Snakemake or `in_process`, drives this.
+"""
+
+import gc
+from collections import Counter
+from collections.abc import Callable, Iterable, Set
+from dataclasses import dataclass, field, replace
+
+from tokenonce.config.errors import UserError
+from tokenonce.job.stages import STAGES
+from tokenonce.plan.data.discard import discard_spare
+from tokenonce.plan.planner import Grounds, Planner
+from tokenonce.plan.reasons import remember
+from tokenonce.plan.results import PREPARED, Result, metrics_path, prepare_everything
+from tokenonce.plan.steps import NEEDS, Step, Subject, Work
+from tokenonce.plan.survey import ask_for_all
+from tokenonce.plan.usage import Usage
+
+MOST_ATTEMPTS = 3
+
+
+@dataclass(eq=False)
+class Batch:
+    """Work of one step that starts together. What depends on it is planned again when all of it has ended."""
+
+    work: Work
+    force: bool
+    subjects: set[Subject]  # the step's own, and those that lack some of the same items
+
+
+@dataclass(eq=False)
+class Goal:
+    """A wanted result, and where it stands."""
+
+    result: Result
+    current: bool = False
+    grounds: Grounds = field(default_factory=Grounds)
+    batches: set[Batch] = field(default_factory=set)  # those that were started for it, and have not ended
+    error: UserError | OSError | None = None
+
+    @property
+    def unmade_needs(self) -> list[Subject]:
+        return sorted(step.subject for step in self.grounds.wanted if step.rule == NEEDS)
+
+
+class Schedule:
+    def __init__(
+        self,
+        plan: Planner,
+        say: Callable[[str], None],
+        usage: Usage | None = None,
+        forced: Set[str] = frozenset(),
+        rules: Set[str] = STAGES.keys(),
+    ) -> None:
+        """Only `rules` may run, and those in `forced` do their work again. Without `usage`, nothing is written."""
+        self.plan = replace(plan, forced=lambda rule, key: rule in forced and not self._times_made[rule, key])
+        self.goals: dict[str, Goal] = {}
+        self.running: list[Batch] = []
+        self._say, self._usage, self._forced, self._rules = say, usage, forced, rules
+        self._told: set[str] = set()
+        self._batch_of: dict[tuple[str, str], Batch] = {}  # by rule and key, while it runs
+        self._times_made: Counter[tuple[str, str]] = Counter()
+        self._runs_held_to: dict[str, bool] = {}  # `wanted_runs`, as it was when work last started
+        self._data_changed = True
+
+    def want(self, result: Result) -> Goal:
+        """Look at a result. Its work starts at the next `advance`, by when the command's other results are known."""
+        if result.path not in self.goals:
+            self.goals[result.path] = Goal(result)
+            for run, scored in result.runs.items():
+                self.plan.wanted_runs[run] = scored or self.plan.wanted_runs.get(run, False)
+        self._look([self.goals[result.path]])
+        self._save()
+        return self.goals[result.path]
+
+    def advance(self) -> list[Batch]:
+        """Give the batches that can start now."""
+        if self._runs_held_to != self.plan.wanted_runs:  # a run is held back for the checks of those that follow it
+            self._runs_held_to = dict(self.plan.wanted_runs)
+            self.plan.forget({Subject("run", name) for name in self.plan.config.runs})
+        self._look(self.goals.values())
+        # A source that is to be discarded as it goes takes turns, or its downloads would run ahead and fill the disk.
+        taking_turns = {batch.work.step.subject for batch in self.running if self._discards(batch.work.step.subject)}
+        already_running, started = len(self.running), dict[Step, set[Batch]]()
+        for goal in self.goals.values():
+            try:
+                for step in self.startable(goal):
+                    if step not in started and step.subject not in taking_turns:
+                        started[step] = self._start(self.plan.work[step])
+                    goal.batches |= started.get(step, set())
+            except UserError as error:
+                goal.error = error
+        self._save()
+        return self.running[already_running:]
+
+    def end(self, batches: Iterable[Batch]) -> None:
+        """These have succeeded."""
+        subjects = set[Subject]()
+        for batch in list(batches):
+            self.running.remove(batch)
+            subjects |= batch.subjects
+            for goal in self.goals.values():
+                goal.batches.discard(batch)
+            for key in batch.work.items:
+                del self._batch_of[batch.work.step.rule, key]
+                self._times_made[batch.work.step.rule, key] += 1
+        self.plan.ledger.catch_up()
+        self.forget(subjects)
+
+    def forget(self, subjects: Set[Subject]) -> None:
+        self.plan.forget(subjects)
+        self._data_changed |= any(subject.kind not in ("run", "project") for subject in subjects)
+
+    def startable(self, goal: Goal) -> list[Step]:
+        """The steps whose work a goal wants now, and which this command may run."""
+        wanted = goal.grounds.wanted | {Step("discard", subject) for subject in goal.grounds.subjects}
+        steps = [step for step in self.plan.work if step in wanted and step.rule in self._rules]
+        return [] if goal.error else [step for step in steps if step.rule == "discard" or not goal.current]
+
+    def awaited(self, goal: Goal) -> list[Batch]:
+        """The batches that have to end before a goal is reached, or whose end may bring it nearer."""
+        may_help = set[Subject]() if goal.current or goal.error else goal.grounds.subjects
+        return [batch for batch in self.running if batch in goal.batches or not may_help.isdisjoint(batch.subjects)]
+
+    def finish(self) -> None:
+        """The command has ended with no failure, so `gc` need no longer spare whatever is new."""
+        if self._usage:
+            paths = [PREPARED, *map(metrics_path, self.plan.config.runs)]
+            if all(path in self.goals and self.goals[path].current for path in paths):
+                self._usage.save(ask_for_all(self.plan.without_history()), busy=False, complete=True)
+            self._usage.finish()
+
+    def _look(self, goals: Iterable[Goal]) -> None:
+        gc.disable()  # or it walks Snakemake's whole heap again and again, while records pile up
+        try:
+            for goal in goals:
+                if not (goal.current or goal.error):
+                    self._ask(goal)
+            self._plan_discards()
+        finally:
+            gc.enable()
+            for notice in self.plan.notices:
+                if notice not in self._told:
+                    self._told.add(notice)
+                    self._say(notice)
+
+    def _ask(self, goal: Goal) -> None:
+        result, looked_at = goal.result, goal.grounds.subjects
+        try:
+            goal.current, goal.grounds = self.plan.answer(result.path, result.subject, lambda: result.ask(self.plan))
+        except (UserError, OSError) as error:
+            goal.error = error
+        self._data_changed |= any(map(self._discards, goal.grounds.subjects - looked_at))
+        if goal.current:
+            remember(self.plan, result.subject)
+
+    def _plan_discards(self) -> None:
+        """A last pass, since what may be deleted depends on all else that is wanted."""
+        if self._data_changed:
+            self._data_changed = False
+            subjects = {subject for goal in self.goals.values() for subject in goal.grounds.subjects}
+            sources = sorted(subject.name for subject in subjects if self._discards(subject))
+            discard_spare(self.plan, sources, prepare_everything)
+
+    def _discards(self, subject: Subject) -> bool:
+        return subject.kind == "source" and not self.plan.config.sources[subject.name].keeps_all
+
+    def _start(self, work: Work) -> set[Batch]:
+        """The batches that do this work: those that are at some of it already, and a new one for the rest."""
+        rule, subject = work.step.rule, work.step.subject
+        batches = {self._batch_of[rule, key] for key in work.items if (rule, key) in self._batch_of}
+        for batch in batches:
+            batch.subjects.add(subject)
+        keys = [key for key in work.items if (rule, key) not in self._batch_of]
+        if any(self._times_made[rule, key] >= MOST_ATTEMPTS for key in keys):
+            raise UserError(
+                f"{subject}: `{rule}` succeeded {MOST_ATTEMPTS} times, yet its result is still missing. "
+                f"Check that all nodes see {self.plan.store.root}, and that nothing is changing the input files."
+            )
+        if keys:
+            rest = replace(work, items={key: work.items[key] for key in keys}, sizes={k: work.sizes[k] for k in keys})
+            batches.add(batch := Batch(rest, any(self.plan.forced(rule, key) for key in keys), {subject}))
+            self._batch_of |= {(rule, key): batch for key in keys}
+            self.running.append(batch)
+        return batches
+
+    def _save(self) -> None:
+        if self._usage:
+            self._usage.save(self.plan, busy=bool(self.running), complete=False)

@@ -1,0 +1,142 @@
+"""Every use of Snakemake that it does not document. `tests/workflow/` has a test for each, named in its docstring.
+
+The store decides what is up to date, and Snakemake has no public way to be told so. Nor does it tell a Snakefile which
+flags it was given. `pyproject.toml` bounds its version to those that these tests have passed on.
+"""
+
+import logging
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from tokenonce.config.base import Json
+
+
+@dataclass(frozen=True)
+class Flags:
+    """What the command asks for. Rules go by the names that they have in the user's workflow."""
+
+    preview: bool  # -n, --dag, --summary and the like: nothing will run
+    on_slurm: bool
+    cores: int
+    forced_rules: set[str]
+    forced_files: set[str]
+    until: set[str]
+    omit_from: set[str]
+
+
+class Snakemake:
+    def __init__(self, workflow: Any) -> None:
+        self._workflow = workflow
+
+    @property
+    def is_coordinator(self) -> bool:
+        """Not a node, with its one job. Test: test_editing_the_config_does_not_affect_queued_jobs."""
+        return bool(self._workflow.is_main_process)
+
+    @property
+    def has_started_jobs(self) -> bool:
+        """Test: test_a_mistake_found_after_jobs_have_started_ends_no_other_job."""
+        return self._workflow.scheduler is not None
+
+    def flags(self) -> Flags:
+        """Known only once the graph is being built. Test: all of test_flags.py."""
+        workflow, dag = self._workflow, self._workflow.dag
+        return Flags(
+            preview=workflow.executor_plugin is None or workflow.dryrun or workflow.touch,
+            on_slurm="slurm" in type(getattr(workflow, "executor_settings", None)).__module__,  # in a dry run too
+            cores=workflow.resource_settings.cores or 1,
+            forced_rules={rule.name for rule in dag.forcerules},
+            forced_files=set(map(str, dag.forcefiles)),
+            until=set(dag.untilrules),
+            omit_from=set(dag.omitrules),
+        )
+
+    def output_flags(self) -> tuple[bool, bool, bool]:
+        """Whether -n, --quiet and --verbose were given. Test: test_quiet_and_verbose_are_heeded."""
+        settings = self._workflow.output_settings
+        quiet = {str(choice) for choice in settings.quiet or ()}
+        return bool(settings.dryrun), not quiet.isdisjoint({"all", "progress"}), settings.verbose or settings.debug_dag
+
+    def rules_by_output(self) -> dict[str, str]:
+        """Each rule's name, as `use rule … as` has left it. Test: test_as_a_module."""
+        return {str(rule.output[0]): rule.name for rule in self._workflow.rules if rule.output}
+
+    def user_defines_rule(self, name: str) -> bool:
+        """Before or after they include ours. Test: test_the_users_own_rule_all."""
+        if len(self._workflow.included_stack) == 1 or not self._workflow.modifier.is_main_snakefile():
+            return False
+        text = Path(self._workflow.main_snakefile).read_text(encoding="utf-8")
+        return bool(self._workflow.is_rule(name) or re.search(rf"^rule\s+{name}\s*:", text, re.M))
+
+    def config_files(self) -> tuple[list[Path], list[Path]]:
+        """Those of `configfile:` lines so far, and those after --configfile. Test: test_own_config.py."""
+        given = list(self._workflow.config_settings.configfiles)
+        return [Path(file) for file in self._workflow.configfiles[len(given) :]], given
+
+    def config_overrides(self) -> Json:
+        """What follows --config. Test: test_own_config.py."""
+        return dict(self._workflow.config_settings.config)
+
+    def top_config(self) -> Json:
+        """The outermost Snakefile's `config`, of which a module gets a part. Test: test_as_a_module."""
+        return self._workflow.modifier_stack[0].globals["config"]
+
+    @staticmethod
+    def read_config_file(file: Path) -> Json:
+        """As Snakemake reads it. Test: test_own_config.py."""
+        from snakemake.common.configfile import load_configfile
+
+        return dict(load_configfile(file))
+
+    def give_nodes_config_files(self, files: list[Path]) -> None:
+        """In place of those after --configfile. Test: test_editing_the_config_does_not_affect_queued_jobs."""
+        self._workflow.config_settings.configfiles = files
+
+    def limit_resource(self, name: str, most: int) -> None:
+        """Test: test_slurm_never_holds_more_than_max_jobs."""
+        self._workflow.register_resource(name, most)
+
+    def stop_forcing(self, rules: Iterable[str]) -> None:
+        """The planner heeds -R for our rules. Test: test_a_forced_stage_is_really_redone_and_what_follows_is_kept."""
+        names, dag = set(rules), self._workflow.dag
+        dag.forcerules -= {rule for rule in dag.forcerules if rule.name in names}
+
+    def stop_at(self, until: set[str], omit_from: set[str]) -> None:
+        """Replace the rules of --until and --omit-from. Test: test_stopping_early_and_asking_for_one_result."""
+        self._workflow.dag.untilrules, self._workflow.dag.omitrules = until, omit_from
+
+    def mark_stale(self, path: str) -> None:
+        """Snakemake looks no further than a file that exists. Test: test_a_users_rule_follows_the_result."""
+        self._workflow.dag.forcefiles.add(path)
+
+    def mark_current(self, path: str) -> None:
+        """What was to run only because `path` was stale is judged again, by the file's time.
+
+        Test: test_a_users_rule_follows_the_result.
+        """
+        dag = self._workflow.dag
+        if path not in dag.forcefiles and not self.has_started_jobs:
+            return
+        dag.forcefiles.discard(path)
+        later = list(dag.bfs(dag.depending, *(job for job in dag.jobs if path in job.output)))
+        outputs = {file for job in later for file in job.output}
+        for job in later:
+            dag.reason(job).updated_input_run.difference_update(outputs)
+
+    def forget_provenance(self, path: str) -> None:
+        """An earlier release's rule wrote it, which is no reason to run. Test: test_a_released_project_goes_on."""
+        from snakemake.io import IOFile
+
+        self._workflow.persistence.cleanup_metadata(IOFile(path))
+
+    def allow_nested_outputs(self) -> None:
+        """A result's folder and a file in it may both be asked for. Test: test_every_documented_path_is_an_input."""
+        self._workflow.dag.check_directory_outputs = lambda: None
+
+    @staticmethod
+    def terminal_handlers(logger: logging.Logger) -> list[logging.Handler]:
+        """Not those of its log file or of logger plugins. Test: test_the_terminal_is_short_and_the_log_is_whole."""
+        return [handler for handler in logger.handlers if handler.name == "DefaultStreamHandler"]

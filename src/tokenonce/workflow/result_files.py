@@ -1,0 +1,75 @@
+"""The paths under the results folder that rules may ask for, and the result that each belongs to.
+
+Only the config's own names match, so every other path there is free for the user's rules.
+"""
+
+import os
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+from tokenonce.config.config import Config
+from tokenonce.config.errors import UserError, suggest
+from tokenonce.plan.results import PREPARED, REPORT, Result, manifest_path, metrics_path, results_of
+from tokenonce.workflow.journal import JOURNAL
+from tokenonce.workflow.places import one_of
+
+
+@dataclass
+class ResultFiles:
+    config: Config
+    prepared_receipt: str  # stands for the one result that has no file
+
+    def __post_init__(self) -> None:
+        self.folder = os.path.normpath(self.config.results)
+        self.results = results_of(self.config)
+        # Other paths that come with a result. Its files may be asked for too, if it is a folder.
+        self._parts = {JOURNAL: REPORT} | {f"datasets/{name}": manifest_path(name) for name in self.config.datasets}
+        for name, run in self.config.runs.items():
+            self._parts |= dict.fromkeys([f"runs/{name}", f"runs/{name}/model/README.md"], metrics_path(name))
+            if run.train and run.execution.tensorboard:
+                self._parts[f"runs/{name}/tensorboard"] = f"runs/{name}/log.jsonl"
+        self._folders = [path for path in self.results if re.fullmatch(r"runs/.*/model|datasets/.*/export/.*", path)]
+
+    def file_of(self, path: str) -> str:
+        return self.prepared_receipt if path == PREPARED else f"{self.folder}/{path}"
+
+    def targets(self, rule: str) -> list[str]:
+        """The inputs of the rule `all` or `prepare`."""
+        paths = [*map(manifest_path, self.config.datasets), PREPARED]
+        if rule == "all":
+            paths += [*map(metrics_path, self.config.runs), *self.results[REPORT].after, "summary.csv", REPORT]
+        return list(map(self.file_of, dict.fromkeys(paths)))
+
+    def pattern(self, template: str) -> str:
+        """A template under the results, with its wildcards held to the paths that this config has."""
+        if template == "{part}":
+            inside = [f"{re.escape(folder)}/.+" for folder in self._folders]
+            constrained = f"{{part,{'|'.join([one_of(self._parts), *inside])}}}"
+        else:
+            matcher = re.compile(re.sub(r"\\{(\w+)\\}", r"(?P<\1>[^/]+)", re.escape(template)))
+            found = [match for path in self.results if (match := matcher.fullmatch(path))]
+            names = {name: one_of(dict.fromkeys(match[name] for match in found)) for name in matcher.groupindex}
+            constrained = template.format_map({name: f"{{{name},{choices}}}" for name, choices in names.items()})
+        return f"{self.folder.replace('{', '{{').replace('}', '}}')}/{constrained}"
+
+    def result_at(self, path: str) -> Result:
+        """The result that a path under the results is, or comes with."""
+        holder = self._parts.get(path) or next((f for f in self._folders if path.startswith(f"{f}/")), path)
+        if holder not in self.results:
+            raise UserError(self.no_result(self.file_of(path)))
+        return self.results[holder]
+
+    def no_result(self, file: str) -> str:
+        known = [path for path in self.results if path != PREPARED]
+        return f"{file} is not a result of this config; {suggest(os.path.relpath(file, self.folder), known)}"
+
+    def check_exists(self, path: str, holder: Result) -> None:
+        """Which files a result has is known only once it is written."""
+        if path == JOURNAL and not os.path.exists(self.file_of(path)):
+            Path(self.file_of(path)).touch()  # no job has run in this project
+        if not os.path.exists(self.file_of(path)):
+            folder = Path(self.file_of(holder.path))
+            names = [file.relative_to(self.folder).as_posix() for file in sorted(folder.rglob("[!.]*"))]
+            cure = suggest(path, names) if names else "only a run that is trained in this project writes it."
+            raise UserError(f"{self.file_of(holder.path)} is made, but there is no {self.file_of(path)}; {cure}")

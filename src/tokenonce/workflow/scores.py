@@ -1,0 +1,32 @@
+"""The lines that a command ends with: the scores of its runs, and where to read more."""
+
+import json
+from pathlib import Path
+
+from tokenonce.plan.results import PREPARED, REPORT, SUMMARY, Result, metrics_path
+from tokenonce.workflow.result_files import ResultFiles
+
+MOST_ROWS = 30
+SHOWN = {"accuracy": ".3f", "accuracy_norm": ".3f", "loss": ".3f", "perplexity": ",.1f", "bits_per_byte": ".3f"}
+
+
+def closing_lines(files: ResultFiles, current: list[Result]) -> list[str]:
+    paths = {result.path for result in current}
+    rows = [
+        (run, task, ", ".join(f"{name} {scores[name]:{form}}" for name, form in SHOWN.items() if name in scores))
+        for run in files.config.runs
+        if metrics_path(run) in paths and (file := Path(files.file_of(metrics_path(run)))).exists()
+        for task, scores in json.loads(file.read_bytes()).items()
+    ]
+    lines = []
+    if rows:
+        run_width, task_width = (max(len(row[column]) for row in rows[:MOST_ROWS]) for column in (0, 1))
+        lines = ["Scores:", *(f"  {run:<{run_width}}  {task:<{task_width}}  {said}" for run, task, said in rows)]
+    if len(rows) > MOST_ROWS:
+        where = files.file_of(SUMMARY if SUMMARY in paths else metrics_path("NAME"))
+        lines[MOST_ROWS + 1 :] = [f"  and {len(rows) - MOST_ROWS:,} more, in {where}"]
+    if REPORT in paths:
+        lines.append(f"Report: {files.file_of(REPORT)}")
+    elif PREPARED in paths and files.config.datasets:
+        lines.append(f"Datasets: {files.file_of('datasets')}/")
+    return lines
