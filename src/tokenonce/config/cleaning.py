@@ -15,9 +15,11 @@ _NOTICES = ("terms of use", "privacy policy", "cookie policy", "uses cookies", "
 
 @dataclass(frozen=True, kw_only=True)
 class Step(Section):
-    """A step of cleaning. `true` or `false` may stand for the mapping."""
+    """A cleaning step with no settings of its own. `mojibake` and `whitespace` are written the same way. For any
+    cleaning step, `true` is short for `{enabled: true}`, and `false` for `{enabled: false}`.
+    """
 
-    enabled: bool = setting("Whether the step runs.", True)
+    enabled: bool = setting("Whether the cleaning step runs.", True)
 
     @classmethod
     def expand(cls, value: Any) -> Any:
@@ -34,9 +36,9 @@ class Step(Section):
 
 @dataclass(frozen=True, kw_only=True)
 class LanguageFilter(Step):
-    """Keeps documents in the source's `language`."""
+    """Keeps only documents in the source's `language`. It does not run for `language: any`."""
 
-    min_share: Share = setting("The least share of a document's text that is in that language.", 0.65)
+    min_share: Share = setting("Drops a document if less than this share of its text is in that language.", 0.65)
 
     @classmethod
     def expand(cls, value: Any) -> Any:
@@ -54,19 +56,45 @@ class LanguageFilter(Step):
 
 @dataclass(frozen=True, kw_only=True)
 class GopherQuality(Step):
-    """Gopher's quality rules. A lower limit of 0, or an upper share of 1, turns a rule off."""
+    """Gopher's quality rules. A document that breaks one is dropped. To turn a rule off, set its minimum to 0, or its
+    maximum share to 1. Some defaults [depend on the language](cleaning.md#languages).
+    """
 
-    min_words: Whole | None = setting("The fewest words: 50, where words can be counted.", None)
-    max_words: Count = setting("The most words.", 100_000)
-    min_word_length: float | None = setting("The least mean length of a word: 3 for English.", None)
-    max_word_length: float | None = setting("The greatest mean length of a word: 10 for English.", None)
-    max_symbols: Share = setting("The most `#` signs, and the most ellipses, for each word.", 0.1)
-    max_bullet_lines: Share = setting("The greatest share of lines that start with a bullet.", 0.9)
-    max_ellipsis_lines: Share = setting("The greatest share of lines that end with an ellipsis.", 0.3)
-    min_alphabetic: Share | None = setting("The least share of words with a letter: 0.8, given spaces.", None)
-    count_punctuation: bool | None = setting("Whether punctuation lowers that share: true for English.", None)
-    stop_words: Several[str] | None = setting("Words that any prose holds: Gopher's eight for English.", None)
-    min_stop_words: Whole = setting("How many different `stop_words` a document needs.", 2)
+    min_words: Whole | None = setting(
+        "The fewest words that a document may have. By default it applies to languages that put spaces between words, "
+        "and to Chinese and Japanese, where each character counts as a word.",
+        None,
+    )
+    max_words: Count = setting("The most words that a document may have.", 100_000)
+    min_word_length: float | None = setting(
+        "The lowest mean word length allowed, in characters. By default it applies only to English.", None
+    )
+    max_word_length: float | None = setting(
+        "The highest mean word length allowed, in characters. By default it applies only to English.", None
+    )
+    max_symbols: Share = setting(
+        "The highest ratio of `#` signs to words, counting punctuation marks as words. The same limit holds for "
+        "ellipses.",
+        0.1,
+    )
+    max_bullet_lines: Share = setting("The highest share of lines that may start with a bullet.", 0.9)
+    max_ellipsis_lines: Share = setting("The highest share of lines that may end with an ellipsis.", 0.3)
+    min_alphabetic: Share | None = setting(
+        "The share of words that must contain a letter. By default it applies only to languages that put spaces "
+        "between words.",
+        None,
+    )
+    count_punctuation: bool | None = setting(
+        "Whether `min_alphabetic` counts each punctuation mark as a word without a letter. By default it does so only "
+        "in English.",
+        None,
+    )
+    stop_words: Several[str] | None = setting(
+        "Common words that any prose should contain. By default, only English has such a list.", None
+    )
+    min_stop_words: Whole = setting(
+        "How many different `stop_words` a document must contain, if there is a list of them.", 2
+    )
 
     def __post_init__(self) -> None:
         if (self.min_words or 0) > self.max_words:
@@ -83,17 +111,23 @@ class GopherQuality(Step):
 
 @dataclass(frozen=True, kw_only=True)
 class GopherRepetition(Step):
-    """Gopher's repetition rules. Each setting is the greatest share allowed, so 1 turns a rule off."""
+    """Gopher's repetition rules. Each setting is the highest share that a document may have without being dropped, so 1
+    turns a rule off.
+    """
 
-    paragraphs: Share = setting("Of paragraphs, those that repeat an earlier one.", 0.3)
-    paragraph_characters: Share = setting("Of characters, those in such paragraphs.", 0.2)
-    lines: Share = setting("Of lines, those that repeat an earlier one.", 0.3)
-    line_characters: Share = setting("Of characters, those in such lines.", 0.2)
+    paragraphs: Share = setting("The share of paragraphs that repeat an earlier paragraph.", 0.3)
+    paragraph_characters: Share = setting("The share of characters that lie in repeated paragraphs.", 0.2)
+    lines: Share = setting("The share of lines that repeat an earlier line.", 0.3)
+    line_characters: Share = setting("The share of characters that lie in repeated lines.", 0.2)
     top_ngrams: Several[Share] | None = setting(
-        "Of characters, those in the commonest 2-gram, 3-gram and so on: [0.2, 0.18, 0.16], given spaces.", None
+        "The share of characters that lie in the commonest run of 2 words, of 3 words, and so on. By default it "
+        "applies only to languages that put spaces between words.",
+        None,
     )
     repeated_ngrams: Several[Share] | None = setting(
-        "Of characters, those in repeated 5-grams, 6-grams and so on: [0.15, 0.14, … 0.1], given spaces.", None
+        "The share of characters that lie in repeated runs of 5 words, of 6 words, and so on. By default it applies "
+        "only to languages that put spaces between words.",
+        None,
     )
 
     def defaults_for(self, language: str) -> Json:
@@ -103,15 +137,31 @@ class GopherRepetition(Step):
 
 @dataclass(frozen=True, kw_only=True)
 class C4(Step):
-    """C4's rules, which remove lines and then judge what is left."""
+    """C4's rules. They first remove lines from a document, and then keep or drop what is left of it."""
 
-    min_line_words: Whole | None = setting("Remove lines with fewer words: 3, given spaces.", None)
-    max_word_length: Count | None = setting("Remove lines with a longer word: 1000, given spaces.", None)
-    terminal_punctuation: bool = setting("Remove lines that do not end as a sentence does.", False)
-    citations: bool = setting("Remove marks such as `[1]` and `[edit]`.", True)
-    line_phrases: Several[str] = setting("Remove lines that hold one of these, in any case.", ("javascript", *_NOTICES))
-    document_phrases: Several[str] = setting("Drop documents that still hold one of these.", ("lorem ipsum", "{"))
-    min_sentences: Whole | None = setting("Drop documents with fewer sentences: 5, given full stops.", None)
+    min_line_words: Whole | None = setting(
+        "Removes lines with fewer words than this. By default it applies only to languages that put spaces between "
+        "words.",
+        None,
+    )
+    max_word_length: Count | None = setting(
+        "Removes lines that have a word of more characters than this. By default it applies only to languages that "
+        "put spaces between words.",
+        None,
+    )
+    terminal_punctuation: bool = setting("Whether to remove lines that do not end with a full stop, `!` or `?`.", False)
+    citations: bool = setting("Whether to remove citation marks such as `[1]` and `[edit]`.", True)
+    line_phrases: Several[str] = setting(
+        "Removes lines that contain one of these phrases, in upper or lower case.", ("javascript", *_NOTICES)
+    )
+    document_phrases: Several[str] = setting(
+        "Drops a document if its remaining lines contain one of these phrases.", ("lorem ipsum", "{")
+    )
+    min_sentences: Whole | None = setting(
+        "Drops a document with fewer sentences left than this. By default it applies only to languages that mark the "
+        "end of a sentence.",
+        None,
+    )
 
     def defaults_for(self, language: str) -> Json:
         by_words = {} if language in UNSPACED else {"min_line_words": 3, "max_word_length": 1000}
@@ -120,14 +170,22 @@ class C4(Step):
 
 @dataclass(frozen=True, kw_only=True)
 class FineWeb(Step):
-    """FineWeb's line rules. A lower limit of 0, or an upper share of 1, turns a rule off."""
+    """FineWeb's rules about lines. A document that breaks one is dropped. To turn a rule off, set its minimum to 0, or
+    its maximum share to 1.
+    """
 
     min_punctuated_lines: Share | None = setting(
-        "The least share of lines that end as a sentence does: 0.12, given full stops.", None
+        "The share of lines that must end with a full stop, `!` or `?`. By default it applies only to languages that "
+        "mark the end of a sentence.",
+        None,
     )
-    short_line: Whole | None = setting("A line with fewer characters is short: 30, given spaces.", None)
-    max_short_lines: Share = setting("The greatest share of short lines.", 0.67)
-    max_repeated_characters: Share = setting("The greatest share of characters in repeated lines.", 0.1)
+    short_line: Whole | None = setting(
+        "A line with fewer characters than this counts as short. By default it applies only to languages that put "
+        "spaces between words.",
+        None,
+    )
+    max_short_lines: Share = setting("The highest share of lines that may be short.", 0.67)
+    max_repeated_characters: Share = setting("The highest share of characters that may lie in repeated lines.", 0.1)
 
     def defaults_for(self, language: str) -> Json:
         by_length = {} if language in UNSPACED else {"short_line": 30}
@@ -136,22 +194,29 @@ class FineWeb(Step):
 
 @dataclass(frozen=True, kw_only=True)
 class Mask(Step):
-    """Replaces addresses by ones that are reserved for examples."""
+    """Replaces e-mail and IP addresses with addresses that are reserved for examples."""
 
-    emails: bool = setting("Mask e-mail addresses.", True)
-    ips: bool = setting("Mask public IPv4 and IPv6 addresses.", True)
+    emails: bool = setting("Whether to replace e-mail addresses.", True)
+    ips: bool = setting("Whether to replace public IPv4 and IPv6 addresses.", True)
 
 
 @dataclass(frozen=True, kw_only=True)
 class Custom(Section):
-    """A step of your own. `module:function` may stand for the mapping."""
+    """A cleaning step [of your own](cleaning.md#your-own-step). `filters:keep` is short for
+    `{function: "filters:keep"}`.
+    """
 
     function: str = setting(
-        "`module:function`. It takes a text, and returns a text, True to keep it, or None or False."
+        "Your function, as `module:function`. It gets a document's text, and returns a new text, True to keep the "
+        "document unchanged, or None or False to drop it."
     )
-    args: dict[str, Any] = setting("Its keyword arguments.", {})
-    files: Several[FilePath] = setting("Other files that it reads, by their paths from the working directory.", ())
-    position: Literal["first", "last"] = setting("Whether it runs before the filters, or after them.", "last")
+    args: dict[str, Any] = setting("Keyword arguments to pass to the function.", {})
+    files: Several[FilePath] = setting(
+        "Other files that the function reads, by their paths from the working directory.", ()
+    )
+    position: Literal["first", "last"] = setting(
+        "Whether it runs before the built-in steps that drop documents (`first`), or after them (`last`).", "last"
+    )
 
     @classmethod
     def expand(cls, value: Any) -> Any:
@@ -178,19 +243,27 @@ _PRESETS = {"none": (), "minimal": ("unicode",), "web": _REPAIRS + _FILTERS}
 
 @dataclass(frozen=True, kw_only=True)
 class Cleaning(Section):
-    """Cleaning: a preset, and steps to add, adjust or turn off. A preset's name may stand for the mapping."""
+    """A preset, and the cleaning steps to add to it, adjust or turn off. `clean: web` is short for
+    `clean: {preset: web}`. Naming a step turns it on, unless you set it to `false`.
+    """
 
-    preset: Literal["none", "minimal", "web"] = setting("The steps to start from.", "minimal")
-    unicode: Step | None = setting("Remove control characters, make line ends LF, and compose to NFC.", None)
-    mojibake: Step | None = setting("Mend UTF-8 that was once read in another encoding.", None)
-    whitespace: Step | None = setting("Collapse spaces and blank lines, but not indentation.", None)
-    language: LanguageFilter | None = setting("Drop documents in other languages.", None)
-    gopher_quality: GopherQuality | None = setting("Drop what does not look like prose.", None)
-    gopher_repetition: GopherRepetition | None = setting("Drop what repeats itself.", None)
-    c4: C4 | None = setting("Remove menus and notices, and drop code and stubs.", None)
-    fineweb: FineWeb | None = setting("Drop lists and boilerplate.", None)
-    mask: Mask | None = setting("Mask e-mail and IP addresses. No preset does.", None)
-    custom: Annotated[tuple[Custom, ...], Parse(as_list)] = setting("Steps of your own.", ())
+    preset: Literal["none", "minimal", "web"] = setting("The set of cleaning steps to start from.", "minimal")
+    unicode: Step | None = setting(
+        "Removes control characters, turns all line ends into LF, and normalizes to NFC.", None
+    )
+    mojibake: Step | None = setting("Mends UTF-8 that was once read in another encoding, such as `cafÃ©`.", None)
+    whitespace: Step | None = setting("Collapses runs of spaces and of blank lines, and keeps indentation.", None)
+    language: LanguageFilter | None = setting("Drops documents that are not in the source's `language`.", None)
+    gopher_quality: GopherQuality | None = setting("Drops documents that do not look like prose.", None)
+    gopher_repetition: GopherRepetition | None = setting("Drops documents that repeat themselves.", None)
+    c4: C4 | None = setting(
+        "Removes lines such as menus and cookie notices, and drops code and very short documents.", None
+    )
+    fineweb: FineWeb | None = setting("Drops documents that are mostly lists or boilerplate.", None)
+    mask: Mask | None = setting("Replaces e-mail and IP addresses.", None)
+    custom: Annotated[tuple[Custom, ...], Parse(as_list)] = setting(
+        "Cleaning steps of your own. Without it, only built-in steps run.", ()
+    )
 
     @classmethod
     def expand(cls, value: Any) -> Any:

@@ -22,19 +22,21 @@ _TAKEN = {
 
 @dataclass(frozen=True, kw_only=True)
 class Queue(Section):
-    """What to ask Slurm for, and how to start Python there."""
+    """A queue: what its jobs ask Slurm for, and how they start Python."""
 
-    partition: Expanded | None = setting("Slurm's partition.", None)
-    account: Expanded | None = setting("Slurm's account.", None)
-    qos: Expanded | None = setting("Slurm's quality of service.", None)
-    constraint: Expanded | None = setting("Slurm's constraint.", None)
-    cpus: Count | None = setting("Cores for a job; under `gpu`, for each GPU.", None)
-    memory: Size | None = setting("Memory on each node. Without it, no `--mem` option is passed.", None)
-    runtime: Minutes = setting("The time limit.", 60)
+    partition: Expanded | None = setting("The Slurm partition to submit to.", None)
+    account: Expanded | None = setting("The Slurm account to charge.", None)
+    qos: Expanded | None = setting("The Slurm quality of service (`--qos`).", None)
+    constraint: Expanded | None = setting("The features that a node must have (`--constraint`).", None)
+    cpus: Count | None = setting("The number of cores for each job. Under `gpu`, it is the number for each GPU.", None)
+    memory: Size | None = setting("The memory on each node. Without it, no `--mem` option is passed.", None)
+    runtime: Minutes = setting("The time limit of one job.", 60)
     extra: Several[str] = setting("More options for `sbatch`, such as `--hint=nomultithread`.", ())
-    setup: Several[str] = setting("Shell lines that run first, such as `module load`.", ())
-    wrap: str | None = setting("A command to run Python under, such as a container's.", None)
-    python: str | None = setting("The Python to run, if not the workflow's own.", None)
+    setup: Several[str] = setting(
+        "Shell lines that a job runs before it starts Python, such as `module load cuda`.", ()
+    )
+    wrap: str | None = setting("A command to put in front of Python's, such as `apptainer exec torch.sif`.", None)
+    python: str | None = setting("The Python that jobs run. Without it, they use the one that runs `snakemake`.", None)
 
     def __post_init__(self) -> None:
         if self.memory and self.memory < 10**6:
@@ -47,27 +49,35 @@ class Queue(Section):
 
 @dataclass(frozen=True, kw_only=True)
 class DownloadQueue(Queue):
-    """Where downloads run. It takes the keys of `cpu` too."""
+    """Where downloads run. It also takes all the settings of [`cpu`](#cpu)."""
 
-    local: bool | None = setting("Download on the submitting host. That is the default without a `partition`.", None)
+    local: bool | None = setting(
+        "Whether to download on the host that runs `snakemake`, and not in a Slurm job. Without it, downloads are "
+        "local unless you give a `partition`.",
+        None,
+    )
 
 
 @dataclass(frozen=True, kw_only=True)
 class GpuQueue(Queue):
-    """Where `train` and `evaluate` run. It takes the keys of `cpu` too."""
+    """Where `train` and `evaluate` run. It also takes all the settings of [`cpu`](#cpu)."""
 
-    gpus_per_node: Whole = setting("GPUs to train on, on each node.", 1)
-    device: Literal["cuda", "cpu"] = setting("`cuda` covers ROCm. A job that finds no GPU fails unless `cpu`.", "cuda")
+    gpus_per_node: Whole = setting("The number of GPUs to train on, on each node.", 1)
+    device: Literal["cuda", "cpu"] = setting(
+        "With `cuda`, which covers AMD's ROCm too, a job that finds no GPU fails. `cpu` lets these jobs run without "
+        "one.",
+        "cuda",
+    )
 
 
 @dataclass(frozen=True, kw_only=True)
 class Cluster(Section):
-    """A cluster file."""
+    """A [cluster file](clusters.md) says where and how jobs run. Nothing in it is part of a key."""
 
-    extends: str | None = setting("Another cluster file to start from, by name or path.", None)
-    download: DownloadQueue = setting("Where downloads run.", DownloadQueue())
-    cpu: Queue = setting("Where the stages that need no GPU run.", Queue())
-    gpu: GpuQueue = setting("Where `train` and `evaluate` run.", GpuQueue())
-    max_jobs: Count = setting("The most jobs that Slurm holds for one `snakemake` command.", 100)
-    store: FilePath | None = setting("The store, for a config that names none.", None)
-    results: FilePath | None = setting("The results folder, for a config that names none.", None)
+    extends: str | None = setting("Another cluster file, by name or path, whose settings this one starts from.", None)
+    download: DownloadQueue = setting("The queue for downloads.", DownloadQueue())
+    cpu: Queue = setting("The queue for the other stages that need no GPU.", Queue())
+    gpu: GpuQueue = setting("The queue for `train` and `evaluate`.", GpuQueue())
+    max_jobs: Count = setting("The most jobs that one `snakemake` command keeps in Slurm, waiting or running.", 100)
+    store: FilePath | None = setting("The store to use if the config names none.", None)
+    results: FilePath | None = setting("The results folder to use if the config names none.", None)

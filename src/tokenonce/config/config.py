@@ -18,17 +18,22 @@ from tokenonce.config.units import FilePath, Named, Size
 
 @dataclass(frozen=True, kw_only=True)
 class Config(Section):
-    """The config file. Every section is optional."""
+    """The top level of the config. Every setting is optional."""
 
-    store: FilePath = setting("Where all work is kept. Projects and people may share it.", "store")
-    results: FilePath = setting("Where results appear.", "results")
-    cluster: FilePath = setting("The name of a file in `config/clusters/`, or the path of such a file.", "default")
-    shard_size: Size = setting("The mean size of a piece of raw text.", 256 * 10**6)
-    sources: Named[Source] = setting("Corpora, by name.", {})
-    tokenizers: Named[Tokenizer] = setting("Tokenizers, by name.", {})
-    datasets: Named[Dataset] = setting("Datasets, by name.", {})
-    tasks: Named[Task] = setting("What to score models on, by name.", {})
-    runs: Named[Run] = setting("Runs, by name.", {})
+    store: FilePath = setting(
+        "The folder in which all work is kept. Several projects and people may share one [store](store.md).", "store"
+    )
+    results: FilePath = setting("The folder in which the [results](results.md) appear.", "results")
+    cluster: FilePath = setting("The cluster file to use: the name of one in `config/clusters/`, or a path.", "default")
+    shard_size: Size = setting(
+        "The mean size of the pieces that a source's text is cut into. Each piece becomes one shard of tokens.",
+        256 * 10**6,
+    )
+    sources: Named[Source] = setting("The corpora to read, each under a name of your choice.", {})
+    tokenizers: Named[Tokenizer] = setting("The tokenizers to fetch or train, each under a name of your choice.", {})
+    datasets: Named[Dataset] = setting("The datasets to prepare, each under a name of your choice.", {})
+    tasks: Named[Task] = setting("The benchmark tasks to score models on, each under a name of your choice.", {})
+    runs: Named[Run] = setting("The models to train or score, each under a name of your choice.", {})
 
     @classmethod
     def expand(cls, value: Any) -> Any:

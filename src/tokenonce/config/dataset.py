@@ -13,11 +13,21 @@ from tokenonce.config.units import Count, Several, Share, as_list
 
 @dataclass(frozen=True, kw_only=True)
 class Validation(Section):
-    """What is held out. A bare share, such as `0.01`, may stand for the mapping; `0` holds nothing out."""
+    """Which documents are held out from training. `validation: 0.05` is short for `validation: {fraction: 0.05}`, and
+    `0` holds nothing out.
+    """
 
-    fraction: Share = setting("The share of each source's documents, chosen by their hash.", 0.01)
-    max_tokens: Count | None = setting("The most tokens to hold out.", None)
-    sources: Several[str] = setting("Sources to hold out whole. With them, `fraction` is 0 unless given.", ())
+    fraction: Share = setting(
+        "The share of each source's documents to hold out. They are chosen by the hash of their text.", 0.01
+    )
+    max_tokens: Count | None = setting(
+        "The most tokens that `fraction` may hold out. The default limit of 10 million applies only if you leave out "
+        "`validation` altogether.",
+        None,
+    )
+    sources: Several[str] = setting(
+        "Sources to hold out whole. If you name any, `fraction` is 0 unless you set it too.", ()
+    )
 
     @classmethod
     def expand(cls, value: Any) -> Any:
@@ -50,17 +60,27 @@ def _parse_sources(value: Any) -> Any:
 
 @dataclass(frozen=True, kw_only=True)
 class Dataset(Section):
-    """Tokens to train on."""
+    """The tokens of one or more sources under one tokenizer, split into training and validation."""
 
     sources: Annotated[dict[str, float | None], Parse(_parse_sources, "list or mapping")] = setting(
-        "A list for natural proportions, or each source's share of the tokens trained on."
+        "A list of sources, which are trained on in proportion to their size. Or a mapping from each source to its "
+        "share of the tokens trained on, which makes a [mixture](recipes/mixture.md)."
     )
-    tokenizer: str = setting("One of `tokenizers`.")
-    validation: Validation = setting("What is held out.", Validation(max_tokens=10**7))
-    dedup: Dedup = setting("`none`, `exact` or `near`.", Dedup(method="none"))
-    decontaminate: Decontaminate | None = setting("Tasks with which no training document may share text.", None)
+    tokenizer: str = setting("The name of one of the `tokenizers`.")
+    validation: Validation = setting(
+        "Which documents are held out from training, to measure the loss on.", Validation(max_tokens=10**7)
+    )
+    dedup: Dedup = setting(
+        "Which [duplicates](deduplication.md) to leave out: none, exact copies, or near copies too.",
+        Dedup(method="none"),
+    )
+    decontaminate: Decontaminate | None = setting(
+        "Leaves out training documents that share text with these tasks. Without it, none are looked for.", None
+    )
     export: Exports = setting(
-        "Copies for other trainers: `dolma`, `megatron`, `datatrove`, `nanogpt`, `huggingface`.", {}
+        "The formats in which to [copy the tokens](exports.md) for other trainers: `dolma`, `megatron`, `datatrove`, "
+        "`nanogpt` or `huggingface`.",
+        {},
     )
 
     def __post_init__(self) -> None:

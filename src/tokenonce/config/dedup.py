@@ -11,12 +11,20 @@ MOST_WORDS, MOST_HASHES = 1000, 10_000
 
 @dataclass(frozen=True, kw_only=True)
 class Dedup(Section):
-    """Deduplication over all of a dataset's sources. A method's name may stand for the mapping."""
+    """Deduplication across all of a dataset's sources. `dedup: exact` is short for `dedup: {method: exact}`."""
 
-    method: Literal["none", "exact", "near"] = setting("`exact` compares whole texts; `near` uses MinHash.", "near")
-    ngram: Count = setting("For `near`: the words in each of the runs that are compared.", 5)
-    bands: Count = setting("For `near`: documents that agree in any one band are duplicates.", 14)
-    rows: Count = setting("For `near`: the hashes in a band.", 8)
+    method: Literal["none", "exact", "near"] = setting(
+        "`exact` finds identical texts, and `near` finds similar ones with MinHash. The default here applies when "
+        "`dedup` is a mapping.",
+        "near",
+    )
+    ngram: Count = setting("For `near`: documents are compared by their runs of this many words.", 5)
+    bands: Count = setting(
+        "For `near`: the number of bands of hashes. Two documents that agree in any one band are duplicates.", 14
+    )
+    rows: Count = setting(
+        "For `near`: the number of hashes in each band. With more, documents must be more alike to match.", 8
+    )
 
     @classmethod
     def expand(cls, value: Any) -> Any:
@@ -33,11 +41,15 @@ class Dedup(Section):
 
 @dataclass(frozen=True, kw_only=True)
 class Decontaminate(Section):
-    """Leaves out training documents that share text with tasks. A list of tasks may stand for the mapping."""
+    """Leaves out training documents that share text with tasks. `decontaminate: [lambada]` is short for
+    `decontaminate: {tasks: [lambada]}`.
+    """
 
-    tasks: Several[str] = setting("Some of `tasks`.")
-    ngram: Count = setting("How many words in a row a document must share with an item.", 13)
-    min_words: Count = setting("An item shorter than `ngram` is sought whole, if it has this many words.", 8)
+    tasks: Several[str] = setting("The names of the `tasks` whose text is looked for.")
+    ngram: Count = setting("A document is left out if it shares this many words in a row with an item of a task.", 13)
+    min_words: Count = setting(
+        "An item with fewer than `ngram` words is looked for as a whole, if it has at least this many.", 8
+    )
 
     @classmethod
     def expand(cls, value: Any) -> Any:

@@ -13,10 +13,14 @@ _FORMAT_OF_TRAINER = {"olmo": "dolma", "nanotron": "datatrove", "hf": "huggingfa
 
 @dataclass(frozen=True, kw_only=True)
 class Export(Section):
-    """The other trainer's batch. An export that would not fill one is refused."""
+    """The batch of the trainer that will read an export; this NAME is the format. If you give it, an export that would
+    not fill one batch is refused.
+    """
 
-    sequence_length: Count | None = setting("Tokens in one of its sequences.", None)
-    batch_size: Count | None = setting("Sequences in one of its steps, over all ranks. Without it, 1.", None)
+    sequence_length: Count | None = setting("The number of tokens in one of that trainer's sequences.", None)
+    batch_size: Count | None = setting(
+        "The number of sequences in one of its training steps, over all GPUs. Without it, 1.", None
+    )
 
     def __post_init__(self) -> None:
         if self.batch_size and not self.sequence_length:

@@ -63,10 +63,12 @@ Values = Annotated[tuple[str, ...], Parse(_parse_values)]
 
 @dataclass(frozen=True, kw_only=True)
 class SplitBy(Section):
-    """Where documents end in plain text. Write `file`, `paragraph`, `line` or `{separator: "…"}`."""
+    """How plain text is divided into documents. Write `file`, `paragraph`, `line` or `{separator: "…"}`."""
 
-    unit: Literal["file", "paragraph", "line"] = setting("What one document is. Blank lines part paragraphs.", "file")
-    separator: str | None = setting("The text between documents.", None)
+    unit: Literal["file", "paragraph", "line"] = setting(
+        "What one document is. Paragraphs are separated by blank lines.", "file"
+    )
+    separator: str | None = setting("In place of `unit`: the text that stands between two documents.", None)
 
     @classmethod
     def expand(cls, value: Any) -> Any:
@@ -83,16 +85,28 @@ class Reading(Section):
     """The settings that turn a file's bytes into documents."""
 
     format: Literal["jsonl", "json", "text", "csv", "tsv", "parquet", "arrow", "wet"] | None = setting(
-        "The files' format, where neither their names nor their first bytes tell.", None
+        "The format of the files. Without it, each file's first bytes and name decide.", None
     )
-    text_field: str = setting("The field that holds a record's text. Dots lead into nested fields.", "text")
-    template: Template | None = setting("Makes the text from several fields, as in `{title}: {body}`.", None)
-    where: dict[str, Values] = setting("Keeps the records whose field has this value, or one of a list.", {})
-    split_by: SplitBy = setting("Where documents end in plain text.", SplitBy())
+    text_field: str = setting(
+        "The field that holds a record's text. Dots lead into nested fields, as in `meta.title`.", "text"
+    )
+    template: Template | None = setting(
+        'In place of `text_field`: makes the text from several fields, as in `"{title}: {body}"`.', None
+    )
+    where: dict[str, Values] = setting(
+        "Maps fields to a value or a list of values, as in `{language: en}`. Only records that match are read.", {}
+    )
+    split_by: SplitBy = setting("Where one document ends and the next begins in a plain text file.", SplitBy())
     encoding: Encoding = setting("The encoding of text files that start with no byte-order mark.", "utf-8")
-    delimiter: Delimiter | None = setting("What parts the cells of CSV, where the header does not tell.", None)
-    quoted: bool = setting("Whether quotes enclose cells of CSV and TSV. If false, they are plain text.", True)
-    on_error: Literal["fail", "skip"] = setting("Whether a bad record stops the work, or is counted and left.", "fail")
+    delimiter: Delimiter | None = setting(
+        "The character between the cells of a CSV file. Without it, the header line decides.", None
+    )
+    quoted: bool = setting(
+        "Whether double quotes enclose cells in CSV and TSV files. If false, a quote is ordinary text.", True
+    )
+    on_error: Literal["fail", "skip"] = setting(
+        "Whether a bad record stops the workflow (`fail`), or is counted and left out (`skip`).", "fail"
+    )
 
     def __post_init__(self) -> None:
         getattr(super(), "__post_init__", lambda: None)()  # a source is a Location too

@@ -12,17 +12,32 @@ from tokenonce.config.units import FilePath, Several
 
 @dataclass(frozen=True, kw_only=True)
 class Model(Section):
-    """Where a run's model comes from: one of `type`, `pretrained`, `run`, `average` and `factory`."""
+    """Where a run's model comes from. It needs exactly one of `type`, `pretrained`, `run`, `average` and `factory`."""
 
-    type: str | None = setting("A new model of this transformers type, such as `gpt2`, `olmo2` or `roberta`.", None)
-    pretrained: FilePath | None = setting("A model on the Hugging Face Hub, or a folder.", None)
-    run: str | None = setting("The model that another run ends with.", None)
-    average: Several[str] = setting("The mean of these runs' weights. A swept run stands for all its runs.", ())
-    factory: str | None = setting("`module:function`, which returns a torch module from ids to logits.", None)
-    config: dict[str, Any] = setting("Settings of the transformers config, for `type`, `pretrained` or `run`.", {})
-    revision: str = setting("A branch, tag or commit of `pretrained`, pinned at first use.", "main")
-    args: dict[str, Any] = setting("Keyword arguments for `factory`.", {})
-    files: Several[FilePath] = setting("Files that `factory` reads. Their content is in the key.", ())
+    type: str | None = setting(
+        "Makes a new model of this transformers type, such as `gpt2`, `olmo2` or `roberta`.", None
+    )
+    pretrained: FilePath | None = setting("Starts from a model on the Hugging Face Hub, or in a local folder.", None)
+    run: str | None = setting("Starts from the finished model of the run with this name.", None)
+    average: Several[str] = setting(
+        "Starts from the mean of these runs' weights. The name of a run with a `sweep` stands for all of its runs.", ()
+    )
+    factory: str | None = setting(
+        "Starts from the torch module that [your function](recipes/own-model.md) returns. Write it as "
+        "`module:function`.",
+        None,
+    )
+    config: dict[str, Any] = setting(
+        "Values for the model's transformers config, as in `{n_layer: 4}`. It goes with `type`, `pretrained` or `run`.",
+        {},
+    )
+    revision: str = setting(
+        "The branch, tag or commit of `pretrained` to use. It is pinned to its commit at first use.", "main"
+    )
+    args: dict[str, Any] = setting("Keyword arguments to pass to `factory`.", {})
+    files: Several[FilePath] = setting(
+        "Files that `factory` reads. If their content changes, the run is made again.", ()
+    )
 
     def __post_init__(self) -> None:
         self.one_of("type", "pretrained", "run", "average", "factory")
@@ -47,18 +62,30 @@ class Model(Section):
 
 @dataclass(frozen=True, kw_only=True)
 class Run(Section):
-    """A run."""
+    """One model, and how it is [trained](training.md) and scored."""
 
     model: Model = setting("The model to start from.")
-    dataset: str | None = setting("One of `datasets`. Without it, that of the run which the model comes from.", None)
-    objective: Literal["causal", "masked"] | None = setting(
-        "What the model predicts. Without it, as in the run which the model comes from, else `causal`.", None
+    dataset: str | None = setting(
+        "The name of the dataset to train and validate on. Without it, a model that comes from other runs takes their "
+        "dataset.",
+        None,
     )
-    train: Training | None = setting("How to train. Without it, the model is only evaluated.", None)
-    execution: Execution = setting("How training is carried out.", Execution())
-    resources: Resources = setting("What to ask Slurm for.", Resources())
-    evaluate: Several[str] = setting("Some of `tasks`, to score the finished model on.", ())
-    sweep: dict[str, Any] = setting("Lists of values by setting, such as `train.seed`: a run for each combination.", {})
+    objective: Literal["causal", "masked"] | None = setting(
+        "Whether the model predicts the next token (`causal`) or hidden tokens (`masked`). Without it, a model that "
+        "comes from another run takes that run's objective, and any other is `causal`.",
+        None,
+    )
+    train: Training | None = setting("How to train. Without it, the model is only scored.", None)
+    execution: Execution = setting(
+        "How training is carried out: checkpoints, logging, and ways to save memory.", Execution()
+    )
+    resources: Resources = setting("The nodes, GPUs and time to ask for.", Resources())
+    evaluate: Several[str] = setting("The names of the `tasks` to score the finished model on.", ())
+    sweep: dict[str, Any] = setting(
+        "Maps settings to lists of values, as in `{train.seed: [0, 1]}`, and makes [a run for each "
+        "combination](recipes/sweep.md).",
+        {},
+    )
 
     def __post_init__(self) -> None:
         if self.model.config and not (self.train or self.model.type):

@@ -35,16 +35,26 @@ class Location(Section):
     """Where files are."""
 
     path: Several[FilePath] = setting("Local files, folders or globs.", ())
-    url: Several[Expanded] = setting("Files to download, each pinned to its content at first use.", ())
-    mirrors: Several[Expanded] = setting(
-        "Other URLs of the same file, tried in turn. One that ends in `/` is a folder with the file of each `url`.", ()
+    url: Several[Expanded] = setting(
+        "HTTP(S) addresses of files to download. Each is [pinned](downloads.md#pins) to its content at first use.", ()
     )
-    sha256: str | None = setting("What the file at a single `url` must hash to.", None)
+    mirrors: Several[Expanded] = setting(
+        "Other addresses of the same file, tried in turn. One that ends in `/` is a folder that holds the file of "
+        "each `url`.",
+        (),
+    )
+    sha256: str | None = setting("The hash that the downloaded file must have. It needs a single `url`.", None)
     hub: str | None = setting("A dataset repository on the Hugging Face Hub.", None)
-    files: Several[str] = setting("Files, folders or globs in `hub`. Without it, all of its data files.", ())
-    revision: str = setting("A branch, tag or commit of `hub`, pinned at first use.", "main")
+    files: Several[str] = setting(
+        "The files, folders or globs to take from `hub`. Without it, all of the repository's data files are taken.", ()
+    )
+    revision: str = setting(
+        "The branch, tag or commit of `hub` to use. It is pinned to its commit at first use.", "main"
+    )
     missing: Literal["keep", "drop"] | None = setting(
-        "What to do about files that `path` once held. Without it, the workflow stops and asks.", None
+        "Whether to `keep` using the text of files that have vanished from `path`, or to `drop` it. Without it, the "
+        "workflow stops and asks if some files have vanished and nothing else has changed.",
+        None,
     )
 
     @classmethod
@@ -82,14 +92,30 @@ class Location(Section):
 
 @dataclass(frozen=True, kw_only=True)
 class Source(Reading, Location):
-    """A corpus."""
+    """A corpus: where its files are, how they are [read](reading.md), and how its text is cleaned. It needs exactly one
+    of `path`, `url` and `hub`.
+    """
 
-    clean: Cleaning = setting("`none`, `minimal` or `web`, or a mapping of steps.", Cleaning())
-    language: Language = setting("For cleaning: the language to keep, which selects the rules. A code, or `any`.", "en")
-    limit: Size | None = setting("Take only the first documents, up to this much text before cleaning.", None)
-    keep: Several[str] = setting("What stays in the store, of `raw`, `text` and `tokens`.", KEPT)
+    clean: Cleaning = setting(
+        "How the text is [cleaned](cleaning.md): the name of a preset, or a mapping of cleaning steps.", Cleaning()
+    )
+    language: Language = setting(
+        "The language of the text, as an ISO 639 code, or `any` for a mixture. The cleaning step `language` keeps "
+        "only this language, and the other cleaning steps choose their defaults by it.",
+        "en",
+    )
+    limit: Size | None = setting(
+        "Takes only the first documents, until they hold this much text, counted before cleaning.", None
+    )
+    keep: Several[str] = setting(
+        "Which copies [stay in the store](downloads.md#a-small-disk-keep): downloads (`raw`), cleaned `text` and "
+        "`tokens`. It must include `tokens`.",
+        KEPT,
+    )
     at_once: Count | None = setting(
-        "With `keep`, the files on their way at once. Without it, a twenty-fifth of them, and at least 2.", None
+        "How many files are worked on at a time when `keep` leaves something out. Without it, a twenty-fifth of the "
+        "source's files, and at least 2.",
+        None,
     )
 
     def __post_init__(self) -> None:

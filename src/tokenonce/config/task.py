@@ -41,20 +41,30 @@ Scalar = Annotated[str, Parse(_parse_scalar, "text")]
 class Questions(Reading):
     """The settings that turn a task's files into items."""
 
-    type: Literal["perplexity", "last_word", "multiple_choice"] = setting("How the items are scored.")
-    limit: Count | None = setting("Only the first so many items.", None)
+    type: Literal["perplexity", "last_word", "multiple_choice"] = setting(
+        "What an item of the task is, and how it is [scored](evaluation.md#tasks)."
+    )
+    limit: Count | None = setting("Uses only this many items, from the start.", None)
     context: Annotated[str, Parse(_parse_field_or_template, "text")] = setting(
-        'For `multiple_choice`: the field or template that comes before each choice, or `""` for none.', "{context}"
+        'For `multiple_choice`: the field or template that gives the text before each choice, or `""` for none.',
+        "{context}",
     )
     choices: Several[Annotated[str, Parse(_parse_choice, "text")]] = setting(
-        "One field that holds a list of choices, or a field or template for each choice.", ("{choices}",)
+        "For `multiple_choice`: one field that holds the list of choices, or a field or template for each choice.",
+        ("{choices}",),
     )
-    fixed_choices: Several[Scalar] = setting("In place of `choices`: the same texts for all, as in `[no, yes]`.", ())
-    choice_prefix: str = setting("What stands between the context and a choice.", " ")
+    fixed_choices: Several[Scalar] = setting(
+        "In place of `choices`: texts that are the choices of every item, as in `[no, yes]`.", ()
+    )
+    choice_prefix: str = setting(
+        "For `multiple_choice`: the text that is put between the context and each choice.", " "
+    )
     label: Scalar = setting(
-        "The field with the right choice's number, letter or text. A number is a constant.", "label"
+        "For `multiple_choice`: the field that holds the right choice's number, letter or text. If you write a number "
+        "here, that choice is the right one in every item.",
+        "label",
     )
-    first_label: Whole = setting("The number that labels give to the first choice.", 0)
+    first_label: Whole = setting("The number that stands for the first choice. Set it to 1 if labels count from 1.", 0)
 
     def recipe(self) -> Json:
         return self.keyed(*(each.name for each in fields(Questions)))
@@ -62,10 +72,16 @@ class Questions(Reading):
 
 @dataclass(frozen=True, kw_only=True)
 class Task(Questions, Location):
-    """A task. Its text is never cleaned."""
+    """A benchmark task. Its files are named and read as a source's are, so it also takes the settings from `path` to
+    `on_error` of [`sources.NAME`](#sourcesname). Its text is never cleaned.
+    """
 
-    labels: FilePath | None = setting("In place of `label`: a file or URL with a line for each record.", None)
-    max_length: Count | None = setting("The most tokens that a model sees at once. Without it, its context.", None)
+    labels: FilePath | None = setting(
+        "In place of `label`: a file or URL that holds the labels, one line for each record.", None
+    )
+    max_length: Count | None = setting(
+        "The most tokens that a model is shown at once. Without it, the model's context length.", None
+    )
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -9,13 +9,15 @@ from tokenonce.config.units import Count, FilePath, Several, Size, Whole
 
 @dataclass(frozen=True, kw_only=True)
 class TokenizerTraining(Section):
-    """A byte-level BPE, trained on cleaned text."""
+    """Trains a byte-level BPE tokenizer on cleaned text."""
 
-    sources: Several[str] = setting("The sources to learn from.")
-    vocab_size: Count = setting("The number of tokens, special ones included.", 32000)
-    style: Literal["gpt2", "roberta"] = setting("Whose special tokens and template to use.", "gpt2")
-    sample: Size = setting("The most text to learn from.", 10**9)
-    seed: Whole = setting("Chooses the sample.", 0)
+    sources: Several[str] = setting("The names of the sources to learn from.")
+    vocab_size: Count = setting("The number of tokens in the vocabulary, special ones included.", 32000)
+    style: Literal["gpt2", "roberta"] = setting(
+        "Whether documents get GPT-2's special tokens or RoBERTa's. A masked model needs `roberta`.", "gpt2"
+    )
+    sample: Size = setting("The most text to learn from. Of larger sources, a sample of this size is taken.", 10**9)
+    seed: Whole = setting("The seed that chooses the sample.", 0)
 
     def __post_init__(self) -> None:
         if not self.sources:
@@ -26,13 +28,19 @@ class TokenizerTraining(Section):
 
 @dataclass(frozen=True, kw_only=True)
 class Tokenizer(Section):
-    """A tokenizer."""
+    """A [tokenizer](tokens.md#where-a-tokenizer-comes-from). It needs exactly one of `hub`, `path` and `train`."""
 
-    hub: str | None = setting("A model repository on the Hugging Face Hub.", None)
-    revision: str = setting("A branch, tag or commit of `hub`, pinned at first use.", "main")
-    path: FilePath | None = setting("A folder or a `tokenizer.json`.", None)
-    train: TokenizerTraining | None = setting("Train one.", None)
-    eos_token: str | None = setting("The token that ends each document, where the files name none or another.", None)
+    hub: str | None = setting("A model repository on the Hugging Face Hub, whose tokenizer is fetched.", None)
+    revision: str = setting(
+        "The branch, tag or commit of `hub` to use. It is pinned to its commit at first use.", "main"
+    )
+    path: FilePath | None = setting("A local folder with the tokenizer's files, or a `tokenizer.json`.", None)
+    train: TokenizerTraining | None = setting(
+        "Trains a new tokenizer on your sources. Without it, the tokenizer comes from `hub` or `path`.", None
+    )
+    eos_token: str | None = setting(
+        "The token that ends each document. Without it, the tokenizer's own files decide.", None
+    )
 
     def __post_init__(self) -> None:
         self.one_of("hub", "path", "train")

@@ -24,34 +24,50 @@ Stretch = Annotated[float, Parse(_parse_stretch, "steps or share")]
 
 @dataclass(frozen=True, kw_only=True)
 class Training(Section):
-    """How to train, with AdamW. All of it is in the run's key."""
+    """How to train, with AdamW. It needs exactly one of `steps`, `tokens` and `epochs`. All of these settings are part
+    of the run's key, so changing one trains the model again from the start.
+    """
 
-    steps: Count | None = setting("How many optimizer steps to take.", None)
-    tokens: Count | None = setting("In place of `steps`: how many tokens to train on, rounded up to a batch.", None)
-    epochs: float | None = setting("In place of `steps`: passes over the dataset, rounded down to a batch.", None)
-    sequence_length: Count = setting("Tokens in a sequence.", 256)
-    batch_size: Count = setting("Sequences in a step, over all ranks.", 32)
-    learning_rate: float = setting("The peak rate.", 3e-4)
-    warmup: Stretch = setting("How long the rate rises: steps, or a share of all steps.", 0.05)
+    steps: Count | None = setting("How many training steps to take. Each updates the weights once.", None)
+    tokens: Count | None = setting("How many tokens to train on, rounded up to a whole batch.", None)
+    epochs: float | None = setting("How many passes to make over the dataset, rounded down to a whole batch.", None)
+    sequence_length: Count = setting("The number of tokens in a sequence.", 256)
+    batch_size: Count = setting("The number of sequences in a training step, over all GPUs.", 32)
+    learning_rate: float = setting("The highest learning rate, which is reached at the end of the warm-up.", 3e-4)
+    warmup: Stretch = setting(
+        "How long the learning rate rises: a number of training steps or, if below 1, a share of them all.", 0.05
+    )
     schedule: Literal["cosine", "linear", "constant", "wsd"] = setting(
-        "What the rate does after that. `wsd` is warm-up-stable-decay: constant, then linear.", "cosine"
+        "How the learning rate changes after the warm-up. `wsd` (warm-up, stable, decay) holds it constant, and "
+        "lowers it linearly at the end.",
+        "cosine",
     )
-    decay: Stretch = setting("How long the rate falls under `wsd`: steps, or a share of all steps.", 0.1)
-    final_rate: Share = setting("The rate at the last step, as a share of the peak.", 0.0)
-    weight_decay: float = setting("Applies to matrices, not to biases or norms.", 0.1)
-    betas: tuple[float, ...] = setting("Adam's two decay rates.", (0.9, 0.95))
-    clip: float = setting("The largest gradient norm; 0 for no clipping.", 1.0)
+    decay: Stretch = setting(
+        "For `wsd`: how long the learning rate falls, as a number of training steps or a share of them all.", 0.1
+    )
+    final_rate: Share = setting(
+        "The learning rate at the last training step, as a share of `learning_rate`. The `constant` schedule ignores "
+        "it.",
+        0.0,
+    )
+    weight_decay: float = setting("AdamW's weight decay. It applies to matrices, and not to biases or norms.", 0.1)
+    betas: tuple[float, ...] = setting("AdamW's two decay rates, β₁ and β₂.", (0.9, 0.95))
+    clip: float = setting("Gradients are scaled down to at most this norm. 0 turns clipping off.", 1.0)
     precision: Literal["auto", "bf16", "fp16", "fp32"] = setting(
-        "`auto` is bf16 on GPUs that have it, fp16 with loss scaling on older ones, and fp32 on a CPU.", "auto"
+        "The number type of the matrix products. `auto` is bf16 on GPUs that have it, fp16 with loss scaling on older "
+        "ones, and fp32 on a CPU.",
+        "auto",
     )
-    seed: Whole = setting("Decides new weights, the order of the data, masks and dropout.", 0)
+    seed: Whole = setting("The seed for a new model's weights, the order of the data, the masks and dropout.", 0)
     packing: Literal["packed", "isolated", "documents"] = setting(
-        "`packed` joins documents end to end. `isolated` also keeps attention and positions within each. "
-        "`documents` gives each its own padded sequences.",
+        "How documents [fill sequences](recipes/packing.md). `packed` joins them end to end. `isolated` does too, but "
+        "a token sees only its own document. `documents` gives each document its own padded sequences.",
         "packed",
     )
-    mask_probability: Share = setting("The share of tokens that a masked objective predicts.", 0.15)
-    max_repeats: float | None = setting("Refuse to pass over any source more often than this.", None)
+    mask_probability: Share = setting("For `objective: masked`: the share of tokens that the model must predict.", 0.15)
+    max_repeats: float | None = setting(
+        "The run is refused if it would pass over any source more often than this.", None
+    )
 
     def __post_init__(self) -> None:
         self.one_of("steps", "tokens", "epochs")
@@ -71,34 +87,57 @@ class Training(Section):
 
 @dataclass(frozen=True, kw_only=True)
 class Execution(Section):
-    """How training is carried out. None of it is in a key: change it, and the run resumes."""
+    """How training is carried out. None of these settings is part of the run's key: if you change one, an unfinished
+    run resumes, and a finished one is not trained again.
+    """
 
-    checkpoint_every: Count | None = setting("Steps between checkpoints. Without it, one every 15 minutes.", None)
-    keep_checkpoints: Count = setting("How many checkpoints stay while the run is unfinished.", 2)
-    evaluate_every: Count | None = setting("Steps between validations, logged as `validation_loss`.", None)
-    log_every: Count = setting("Steps between lines of `log.jsonl`.", 10)
-    micro_batch_size: Count | None = setting(
-        "Sequences that a rank takes at a time. Without it, as many as make 16,384 tokens.", None
+    checkpoint_every: Count | None = setting(
+        "The number of training steps between checkpoints. Without it, one is written every 15 minutes.", None
     )
-    sharding: Literal["none", "fsdp"] = setting("`fsdp` divides weights and optimizer among the ranks.", "none")
-    activation_checkpointing: bool = setting("Compute each layer twice, to hold less in memory.", False)
-    compile: bool = setting("Compile each layer with `torch.compile`.", False)
-    tensorboard: bool = setting("Also log to `results/runs/NAME/tensorboard`. Needs the `tensorboard` extra.", False)
+    keep_checkpoints: Count = setting("How many of the newest checkpoints are kept while the run is unfinished.", 2)
+    evaluate_every: Count | None = setting(
+        "The number of training steps between measurements of `validation_loss` for the log. Without it, only the "
+        "finished model is validated.",
+        None,
+    )
+    log_every: Count = setting("The number of training steps between lines of `log.jsonl`.", 10)
+    micro_batch_size: Count | None = setting(
+        "How many sequences each GPU processes at a time. Gradients are summed until the batch is complete. Without "
+        "it, as many as hold 16,384 tokens.",
+        None,
+    )
+    sharding: Literal["none", "fsdp"] = setting(
+        "`fsdp` divides the weights, gradients and optimizer state among the GPUs. With `none`, each holds them all.",
+        "none",
+    )
+    activation_checkpointing: bool = setting(
+        "Whether to save memory by computing each layer again in the backward pass.", False
+    )
+    compile: bool = setting("Whether to compile each layer with `torch.compile`.", False)
+    tensorboard: bool = setting(
+        "Whether to write the log for TensorBoard too, in `results/runs/NAME/tensorboard`. It needs the `tensorboard` "
+        "package.",
+        False,
+    )
 
 
 @dataclass(frozen=True, kw_only=True)
 class Resources(Section):
-    """What a run's GPU jobs ask for. It wins over the cluster file's `gpu`, and is in no key."""
+    """What this run's GPU jobs ask for. A setting that you leave out comes from `gpu` in the cluster file. None of them
+    is part of a key.
+    """
 
-    nodes: Count | None = setting("Nodes to train on. Without Slurm, there is one.", None)
-    gpus_per_node: Count | None = setting("GPUs on each. Without Slurm, the default is all that there are.", None)
-    runtime: Minutes | None = setting("The time limit of one allocation. A run takes as many as it needs.", None)
-    cpus: Count | None = setting("Cores for each GPU.", None)
-    memory: Size | None = setting("Memory on each node.", None)
-    partition: Expanded | None = setting("Slurm's partition.", None)
-    account: Expanded | None = setting("Slurm's account.", None)
-    qos: Expanded | None = setting("Slurm's quality of service.", None)
-    constraint: Expanded | None = setting("Slurm's constraint.", None)
+    nodes: Count | None = setting("The number of nodes to train on. Without it, or without Slurm, there is one.", None)
+    gpus_per_node: Count | None = setting(
+        "The number of GPUs on each node. Without Slurm, the default is all of the machine's GPUs.", None
+    )
+    runtime: Minutes | None = setting("The time limit of one Slurm job. A longer run goes on in further jobs.", None)
+    cpus: Count | None = setting("The number of cores for each GPU.", None)
+    memory: Size | None = setting("The memory on each node.", None)
+    partition: Expanded | None = setting("The Slurm partition to submit to.", None)
+    account: Expanded | None = setting("The Slurm account to charge.", None)
+    qos: Expanded | None = setting("The Slurm quality of service (`--qos`).", None)
+    constraint: Expanded | None = setting("The features that a node must have (`--constraint`).", None)
 
     def __post_init__(self) -> None:
         if self.memory and self.memory < 10**6:
