@@ -3,9 +3,10 @@
 import hashlib
 import json
 import os
+from collections.abc import Mapping
 from typing import Any
 
-from tokenonce.config.base import Json
+from tokenonce.store.records import Hashed
 
 # Part of every key. Raising it orphans every store, so a change to one stage adds a part to that stage's key instead.
 KEY_VERSION = 1
@@ -22,6 +23,6 @@ def file_sha256(path: str | os.PathLike[str]) -> str:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
-def files_key(files: Json) -> str:
+def files_key(files: Mapping[str, Hashed]) -> str:
     """The content of a record's `files`, whatever made them."""
     return make_key("files", {name: file["sha256"] for name, file in files.items()})

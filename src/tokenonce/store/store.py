@@ -10,10 +10,11 @@ import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import cast
 
-from tokenonce.config.base import Json
 from tokenonce.store.files import read_json, remove, sync, write_json
 from tokenonce.store.keys import file_sha256, files_key
+from tokenonce.store.records import Files, HasFiles, Made, Record, StoredFile, by_kind
 
 _UMASK = os.umask(0o022)
 os.umask(_UMASK)
@@ -34,42 +35,45 @@ class Store:
     def record_path(self, kind: str, key: str) -> str:
         return f"{self._prefix}records/{kind}/{key[:2]}/{key}.json"
 
-    def record(self, kind: str, key: str) -> Json | None:
+    @by_kind
+    def record(self, kind: str, key: str) -> Record | None:
         """A record, whether or not its files are still there."""
         try:
-            return read_json(self.record_path(kind, key))
+            return cast(Record, read_json(self.record_path(kind, key)))
         except (FileNotFoundError, ValueError, KeyError):  # a damaged record is as good as none: it is made again
             return None
 
-    def finished(self, kind: str, key: str) -> Json | None:
+    @by_kind
+    def finished(self, kind: str, key: str) -> Record | None:
         """A record whose files are all there."""
         record = self.record(kind, key)
         return record if record and self.intact(record) else None
 
-    def intact(self, record: Json) -> bool:
+    def intact(self, record: HasFiles) -> bool:
         return all(map(self.holds, record["files"].values()))
 
-    def holds(self, file: Json) -> bool:
+    def holds(self, file: StoredFile) -> bool:
         try:
-            return bool(os.stat(self._prefix + file["path"]).st_size == file["size"])
+            return os.stat(self._prefix + file["path"]).st_size == file["size"]
         except FileNotFoundError:
             return False
 
-    def path(self, file: Json) -> Path:
+    def path(self, file: StoredFile) -> Path:
         return Path(self._prefix + file["path"])
 
-    def folder(self, record: Json) -> Path:
+    def folder(self, record: HasFiles) -> Path:
         """The folder of a record whose files were kept by `keep_folder`."""
         name, file = next(iter(record["files"].items()))
         return Path(self._prefix + file["path"].removesuffix(name))
 
-    def commit(self, kind: str, key: str, files: Json, **facts: object) -> Json:
+    @by_kind
+    def commit(self, kind: str, key: str, files: Files, **facts: object) -> Record:
         now = time.process_time()
-        made = {"at": round(time.time(), 3), "cpu_seconds": round(now - self._cpu_seconds_recorded, 4)}
+        made: Made = {"at": round(time.time(), 3), "cpu_seconds": round(now - self._cpu_seconds_recorded, 4)}
         self._cpu_seconds_recorded = now
         record = {"kind": kind, "key": key, "files": files, "made": made, **facts}
         write_json(Path(self.record_path(kind, key)), record)
-        return record
+        return cast(Record, record)
 
     @contextmanager
     def draft(self) -> Iterator[Path]:
@@ -81,12 +85,12 @@ class Store:
         finally:
             remove(path)
 
-    def keep(self, draft: Path, suffix: str = "", sha256: str | None = None) -> Json:
+    def keep(self, draft: Path, suffix: str = "", sha256: str | None = None) -> StoredFile:
         """Move a finished file among the objects, and describe it for a record."""
         sha256 = sha256 or file_sha256(draft)
         return self._land(draft, f"objects/{sha256[:2]}/{sha256}{suffix}", sha256)
 
-    def keep_folder(self, draft: Path) -> Json:
+    def keep_folder(self, draft: Path) -> Files:
         """Move a folder's files among the objects, side by side under their own names: a record's `files`."""
         hashes = {
             path.relative_to(draft).as_posix(): file_sha256(path) for path in sorted(draft.rglob("*")) if path.is_file()
@@ -94,8 +98,8 @@ class Store:
         key = files_key({name: {"sha256": sha256} for name, sha256 in hashes.items()})
         return {name: self._land(draft / name, f"objects/{key[:2]}/{key}/{name}", sha) for name, sha in hashes.items()}
 
-    def _land(self, draft: Path, name: str, sha256: str) -> Json:
-        file = {"path": name, "sha256": sha256, "size": draft.stat().st_size}
+    def _land(self, draft: Path, name: str, sha256: str) -> StoredFile:
+        file: StoredFile = {"path": name, "sha256": sha256, "size": draft.stat().st_size}
         target = self.path(file)
         # On NFS, replacing a file breaks those who have it open, so a sound copy stays.
         if self.holds(file) and file_sha256(target) == sha256:

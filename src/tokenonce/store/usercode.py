@@ -3,13 +3,13 @@
 import shutil
 from pathlib import Path
 
-from tokenonce.config.base import Json
 from tokenonce.config.errors import UserError
 from tokenonce.store import Store
 from tokenonce.store.keys import file_sha256
+from tokenonce.store.records import Files
 
 
-def lay_out(store: Store, files: Json, folder: str) -> None:
+def lay_out(store: Store, files: Files, folder: str) -> None:
     for place, file in files.items():
         copy = Path(folder, place)
         copy.parent.mkdir(parents=True, exist_ok=True)

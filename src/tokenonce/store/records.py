@@ -1,0 +1,325 @@
+"""The shape of each kind of record, and of the parts that records and jobs share.
+
+The field names are part of the store's format, which docs/store-format.md describes, and many of them are in keys.
+"""
+
+from collections.abc import Callable
+from typing import Any, Concatenate, Literal, NotRequired, ParamSpec, Protocol, TypedDict, TypeVar, cast, overload
+
+from tokenonce.config.base import Json
+
+SplitName = Literal["train", "validation"]
+SPLITS: tuple[SplitName, ...] = ("train", "validation")
+
+
+class Hashed(TypedDict):
+    sha256: str
+
+
+class StoredFile(Hashed):
+    path: str  # under the store's root
+    size: int
+
+
+Files = dict[str, StoredFile]  # by the names that their record gives them
+
+
+class HasFiles(TypedDict):
+    files: Files
+
+
+class Made(TypedDict):
+    at: float  # seconds since the epoch
+    cpu_seconds: float
+
+
+class Record(HasFiles):
+    """What every record has. Those of the kinds "raw" and "folder" have no more."""
+
+    kind: str
+    key: str
+    made: Made
+
+
+class UserCode(TypedDict):
+    """A model's factory or a cleaning step, with the store's copies of its code and of what it reads."""
+
+    entry: str  # module:function
+    args: Json
+    files: Files
+
+
+# Downloads
+
+
+class HeadRecord(Record):
+    """The first bytes of a remote file."""
+
+    of_version: str
+
+
+class PinRecord(Record):
+    name: str  # a URL, or a repository and a revision
+    value: str  # the sha256 or the commit that it stood for
+
+
+class HubFile(TypedDict):
+    """The Hub gives a sha256 for a large file, and git's hash for any other."""
+
+    size: int
+    sha256: NotRequired[str]
+    git: NotRequired[str]
+
+
+class ListingRecord(Record):
+    entries: dict[str, HubFile]  # by path
+    complete: bool  # false for a listing of the Hub's local cache
+
+
+# Text
+
+
+class PieceFacts(TypedDict):
+    content: str  # the sha256 before compression, which is what keys use
+    documents: int
+    bytes: int  # of text
+
+
+class Piece(PieceFacts):
+    file: StoredFile
+
+
+class CutPiece(PieceFacts):
+    first_line: int
+
+
+class CutFacts(HasFiles):
+    """The file "N" is piece N. "N.origins" has its documents' lines, unless those are consecutive."""
+
+    pieces: list[CutPiece]
+    dropped: dict[str, int]  # by reason
+    examples: dict[str, list[str]]  # by reason: places in the raw file
+
+
+class CutRecord(Record, CutFacts):
+    pass
+
+
+class CleanRecord(Record, PieceFacts):
+    dropped: dict[str, int]
+    examples: dict[str, list[int]]  # by reason: positions in the raw piece
+
+
+# Tokens
+
+
+class TokenizerFacts(HasFiles):
+    """What a model needs to know of its tokenizer."""
+
+    vocabulary: str  # a key
+    vocab_size: int
+    eos_id: int
+    start_id: int | None  # what each stored document begins with
+    bos_id: int | None
+    pad_id: int | None
+    mask_id: int | None
+    special_ids: list[int]
+
+
+class TokenizerRecord(Record, TokenizerFacts):
+    content: str  # the key of all that decides a text's ids
+
+
+class Amount(TypedDict):
+    documents: int
+    tokens: int
+    bytes: int  # of text
+
+
+class Shard(HasFiles, Amount):
+    dtype: str
+
+
+class ShardRecord(Record, Shard):
+    engine: str
+
+
+# Datasets
+
+
+class SignaturesRecord(Record):
+    documents: int
+
+
+class OverlapRecord(Record):
+    too_short: list[int]  # for each task, the items that could not be sought
+
+
+class ExclusionRecord(Record):
+    """The file "excluded" numbers the documents to leave out, counted through the dataset's shards."""
+
+    documents: int
+
+
+class ContaminatedRecord(ExclusionRecord):
+    by_task: list[int]
+    too_short: list[int]
+
+
+class DatasetShard(Shard):
+    source: int
+    first_document: int
+    number: int
+
+
+class DatasetSource(TypedDict):
+    key: str
+    divide_at: int | None  # for a source of one document: its tokens from here on validate
+    documents: int
+    duplicates: int
+    contaminated: int
+    train: Amount
+    validation: Amount
+
+
+class DatasetRecord(Record):
+    sources: list[DatasetSource]
+    shards: list[DatasetShard]
+
+
+# Tasks
+
+TaskType = Literal["perplexity", "last_word", "multiple_choice"]
+
+
+class ItemsFacts(HasFiles):
+    type: TaskType
+    choice_prefix: str
+    items: int
+    dropped: dict[str, int]
+
+
+class ItemsRecord(Record, ItemsFacts):
+    pass
+
+
+class LongestContinuation(TypedDict):
+    tokens: int
+    item: NotRequired[int]  # from 1
+
+
+class TaskTokensRecord(Record):
+    tokens: int
+    longest: LongestContinuation
+
+
+# Runs
+
+
+class StretchTable(TypedDict):
+    """The training sequences under `packing: documents`."""
+
+    file: StoredFile
+    ends: list[int]  # the row at which each source ends
+
+
+class TrainingLength(TypedDict, total=False):
+    """A gate has all of these for a run that trains, and else none."""
+
+    steps: int
+    tokens: int
+    epochs: float
+    repeats: list[float]  # passes over each source
+
+
+class ModelSize(TypedDict):
+    parameters: int
+    bytes_per_gpu: int
+
+
+class GateRecord(Record, TrainingLength, ModelSize):
+    stretches: NotRequired[StretchTable | None]
+
+
+class ContextRecord(Record):
+    context: int
+
+
+class RunRecord(Record, total=False):
+    """A model that was built and not trained has only `parameters`."""
+
+    parameters: int
+    steps: int
+    tokens: int
+    device_seconds: float
+    device: str
+    ranks: int
+    precision: str
+    versions: dict[str, str]
+
+
+Metrics = dict[str, float]  # by name, such as "loss" and "loss_stderr"
+
+
+class ScoreFacts(TypedDict):
+    metrics: Metrics
+    sources: NotRequired[list[Metrics]]  # of a validation
+    sequence_length: int
+    scoring_cpu_seconds: NotRequired[float]  # of a task
+
+
+class ScoreRecord(Record, ScoreFacts):
+    device: str
+    seconds: float
+
+
+P = ParamSpec("P")
+Absent = TypeVar("Absent", covariant=True)  # None, for a method that may find no record
+
+
+class ByKind(Protocol[P, Absent]):
+    """The type of record that each kind names. This is for type checkers alone."""
+
+    @overload
+    def __call__(self, kind: Literal["head"], /, *a: P.args, **k: P.kwargs) -> HeadRecord | Absent: ...
+    @overload
+    def __call__(self, kind: Literal["pin"], /, *a: P.args, **k: P.kwargs) -> PinRecord | Absent: ...
+    @overload
+    def __call__(self, kind: Literal["listing"], /, *a: P.args, **k: P.kwargs) -> ListingRecord | Absent: ...
+    @overload
+    def __call__(self, kind: Literal["cut"], /, *a: P.args, **k: P.kwargs) -> CutRecord | Absent: ...
+    @overload
+    def __call__(self, kind: Literal["clean"], /, *a: P.args, **k: P.kwargs) -> CleanRecord | Absent: ...
+    @overload
+    def __call__(self, kind: Literal["tokenizer"], /, *a: P.args, **k: P.kwargs) -> TokenizerRecord | Absent: ...
+    @overload
+    def __call__(self, kind: Literal["shard"], /, *a: P.args, **k: P.kwargs) -> ShardRecord | Absent: ...
+    @overload
+    def __call__(self, kind: Literal["signatures"], /, *a: P.args, **k: P.kwargs) -> SignaturesRecord | Absent: ...
+    @overload
+    def __call__(self, kind: Literal["overlap"], /, *a: P.args, **k: P.kwargs) -> OverlapRecord | Absent: ...
+    @overload
+    def __call__(self, kind: Literal["duplicates"], /, *a: P.args, **k: P.kwargs) -> ExclusionRecord | Absent: ...
+    @overload
+    def __call__(self, kind: Literal["contaminated"], /, *a: P.args, **k: P.kwargs) -> ContaminatedRecord | Absent: ...
+    @overload
+    def __call__(self, kind: Literal["dataset"], /, *a: P.args, **k: P.kwargs) -> DatasetRecord | Absent: ...
+    @overload
+    def __call__(self, kind: Literal["items"], /, *a: P.args, **k: P.kwargs) -> ItemsRecord | Absent: ...
+    @overload
+    def __call__(self, kind: Literal["task_tokens"], /, *a: P.args, **k: P.kwargs) -> TaskTokensRecord | Absent: ...
+    @overload
+    def __call__(self, kind: Literal["gate"], /, *a: P.args, **k: P.kwargs) -> GateRecord | Absent: ...
+    @overload
+    def __call__(self, kind: Literal["context"], /, *a: P.args, **k: P.kwargs) -> ContextRecord | Absent: ...
+    @overload
+    def __call__(self, kind: Literal["run"], /, *a: P.args, **k: P.kwargs) -> RunRecord | Absent: ...
+    @overload
+    def __call__(self, kind: Literal["score"], /, *a: P.args, **k: P.kwargs) -> ScoreRecord | Absent: ...
+    @overload
+    def __call__(self, kind: str, /, *a: P.args, **k: P.kwargs) -> Record | Absent: ...
+
+
+def by_kind(method: Callable[Concatenate[Any, str, P], Record | Absent]) -> ByKind[P, Absent]:
+    """Marks a method whose first argument is the kind of the record that it gives."""
+    return cast(ByKind[P, Absent], method)
