@@ -11,7 +11,7 @@ import numpy as np
 from tokenonce.config.base import Json
 from tokenonce.config.errors import UserError
 from tokenonce.data.dataset import Fate, open_manifest
-from tokenonce.data.lines import origin
+from tokenonce.data.lines import locate
 from tokenonce.data.pieces import read_piece
 from tokenonce.data.tokenizers.encode import Encoder
 from tokenonce.store.files import read_json
@@ -91,7 +91,7 @@ class Inspected:
         return {"source": shard["source"], **self._place(shard["origin"], position)}
 
     def _place(self, piece: Json, position: int) -> Json:
-        member, line = origin(self.store, self._record("cut", piece["cut"]), piece["piece"], position)
+        member, line = locate(self.store, self._record("cut", piece["cut"]), piece["piece"], position)
         return {"file": piece["file"], "line": line, "where": f"{member} line {line}".lstrip()}
 
     def _raw_text(self, cut: Json, piece: int, position: int) -> str:

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 
 from tokenonce.config.base import Invalid
 from tokenonce.config.errors import some, suggest
+from tokenonce.config.objective import CAUSAL, OBJECTIVES, ObjectiveName, Targets
 from tokenonce.config.run import Run
 from tokenonce.config.training import Training
 
@@ -28,7 +29,8 @@ def check_lineage(runs: Runs) -> None:
     for name, run in runs.items():
         if (run.train or run.model.type or run.model.factory) and not dataset_of(runs, name):
             raise Invalid("needs a `dataset`, for its tokens and its tokenizer", "runs", name)
-        if run.train and run.train.keyed("mask_probability") and objective_of(runs, name) != "masked":
+        targets = OBJECTIVES[objective_of(runs, name)].targets
+        if run.train and run.train.keyed("mask_probability") and targets is not Targets.MASKED_TOKENS:
             raise Invalid("only counts with `objective: masked`", "runs", name, "train", "mask_probability")
 
 
@@ -40,9 +42,9 @@ def dataset_of(runs: Runs, name: str) -> str | None:
     return inherited.pop() if len(inherited) == 1 else None
 
 
-def objective_of(runs: Runs, name: str) -> str:
+def objective_of(runs: Runs, name: str) -> ObjectiveName:
     parents = runs[name].model.parents
-    return runs[name].objective or (objective_of(runs, parents[0]) if parents else "causal")
+    return runs[name].objective or (objective_of(runs, parents[0]) if parents else CAUSAL.name)
 
 
 def last_training(runs: Runs, name: str) -> Training | None:

@@ -3,9 +3,10 @@
 import json
 import re
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any
 
 from tokenonce.config.base import Invalid, Section, setting
+from tokenonce.config.objective import ObjectiveName
 from tokenonce.config.training import Execution, Resources, Training
 from tokenonce.config.units import FilePath, Several
 
@@ -51,7 +52,7 @@ class Run(Section):
 
     model: Model = setting("The model to start from.")
     dataset: str | None = setting("One of `datasets`. Without it, that of the run which the model comes from.", None)
-    objective: Literal["causal", "masked"] | None = setting(
+    objective: ObjectiveName | None = setting(
         "What the model predicts. Without it, as in the run which the model comes from, else `causal`.", None
     )
     train: Training | None = setting("How to train. Without it, the model is only evaluated.", None)

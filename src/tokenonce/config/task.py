@@ -7,6 +7,7 @@ from typing import Annotated, Any, Literal
 
 from tokenonce.config.base import Invalid, Json, Parse, setting
 from tokenonce.config.lineage import Runs, objective_of
+from tokenonce.config.objective import OBJECTIVES, Targets
 from tokenonce.config.reading import Reading, _parse_template, _refuse_typed_escapes
 from tokenonce.config.source import Location
 from tokenonce.config.units import Count, FilePath, Several, Whole
@@ -87,7 +88,8 @@ def check_tasks(tasks: Mapping[str, Task], runs: Runs) -> None:
     for name, run in runs.items():
         if "validation" in run.evaluate:
             raise Invalid("this name is taken in metrics.json by the held-out split; rename it", "tasks", "validation")
+        targets = OBJECTIVES[objective_of(runs, name)].targets
         for task in run.evaluate:
-            if tasks[task].type == "last_word" and objective_of(runs, name) == "masked":
+            if tasks[task].type == "last_word" and targets is not Targets.NEXT_TOKEN:
                 message = f"'{task}' is a last_word task, which needs a causal model, and this one is masked"
                 raise Invalid(f"{message}. Give it perplexity or multiple_choice tasks", "runs", name, "evaluate")

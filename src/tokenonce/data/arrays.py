@@ -6,8 +6,8 @@ from types import TracebackType
 import numpy as np
 import numpy.typing as npt
 
-from tokenonce.config.base import Json
 from tokenonce.store import Store
+from tokenonce.store.records import StoredFile
 
 HEADER_BYTES = 256  # fixed, so that it can be filled in last and does not vary with NumPy's version
 
@@ -35,7 +35,7 @@ class ArrayWriter:
         self._file.write(np.ascontiguousarray(values, self.dtype).view(np.uint8).data)
         self.length += len(values)
 
-    def keep(self) -> Json:
+    def keep(self) -> StoredFile:
         header = {"descr": np.lib.format.dtype_to_descr(self.dtype), "fortran_order": False, "shape": (self.length,)}
         text = repr(header).ljust(HEADER_BYTES - 11).encode() + b"\n"
         assert len(text) == HEADER_BYTES - 10

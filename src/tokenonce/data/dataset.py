@@ -13,13 +13,12 @@ from pathlib import Path
 
 import numpy as np
 
-from tokenonce.config.base import Json
 from tokenonce.config.errors import UserError
 from tokenonce.data.arrays import map_array
 from tokenonce.store import Store
 from tokenonce.store.files import read_json
+from tokenonce.store.records import SPLITS, DatasetRecord, HasFiles, SplitName, StoredFile
 
-SPLITS = ("train", "validation")
 # A shard's index has a row for each document: where its tokens end, the XXH3-128 of its text (high and low half),
 # the length of its text, and its number in the piece.
 INDEX_ROW = np.dtype([("end", "<u8"), ("hash", "<u8"), ("hash_low", "<u8"), ("bytes", "<u4"), ("position", "<u4")])
@@ -39,11 +38,11 @@ class Fate(IntEnum):
 
 
 class Dataset:
-    def __init__(self, store: Store, record: Json, order: Sequence[int] | None = None) -> None:
+    def __init__(self, store: Store, record: DatasetRecord, order: Sequence[int] | None = None) -> None:
         """`order` lists the shards as the user's files have them. The record's own order depends on content alone."""
         self.store, self.record = store, record
-        self.sources: list[Json] = record["sources"]
-        self.shards: list[Json] = record["shards"]
+        self.sources = record["sources"]
+        self.shards = record["shards"]
         self.order = range(len(self.shards)) if order is None else order
         self._map = lru_cache(OPEN_FILES)(self._map_file)
 
@@ -60,12 +59,12 @@ class Dataset:
         divide_at = self.sources[self.shards[shard]["source"]]["divide_at"]
         return split_bounds(self.index(shard), self.fates(shard), divide_at, split)
 
-    def extent(self, split: str, source: int | None = None) -> range:
+    def extent(self, split: SplitName, source: int | None = None) -> range:
         """The positions of one source, or of all, in a split's stream."""
-        sizes = [each[split]["tokens"] for each in self.sources]
+        sizes = [facts[split]["tokens"] for facts in self.sources]
         return range(sum(sizes)) if source is None else range(sum(sizes[:source]), sum(sizes[: source + 1]))
 
-    def read(self, split: str, start: int, count: int) -> np.ndarray:
+    def read(self, split: SplitName, start: int, count: int) -> np.ndarray:
         """`count` tokens of a split's stream, as int64."""
         spans = self._map_of(self.record, split)
         out = np.empty(count, np.int64)
@@ -90,11 +89,12 @@ class Dataset:
         first = self.shards[shard]["first_document"]
         return self._map_of(self.record, "fates")[first : first + self.shards[shard]["documents"]]
 
-    def _map_of(self, owner: Json, name: str) -> np.ndarray:
-        return self._map(owner["files"][name]["path"], owner["files"][name]["size"])
+    def _map_of(self, owner: HasFiles, name: str) -> np.ndarray:
+        file = owner["files"][name]
+        return self._map(file["path"], file["sha256"], file["size"])
 
-    def _map_file(self, path: str, size: int) -> np.ndarray:
-        file = {"path": path, "size": size}
+    def _map_file(self, path: str, sha256: str, size: int) -> np.ndarray:
+        file: StoredFile = {"path": path, "sha256": sha256, "size": size}
         if not self.store.holds(file):
             raise UserError(f"{self.store.path(file)} is missing or truncated. Run snakemake again to repair it.")
         return map_array(self.store.path(file))
@@ -112,6 +112,14 @@ def split_bounds(
         (ends if split == "train" else starts)[divided] = starts[divided] + divide_at
     rows = np.flatnonzero(divided | (fates == Fate[split.upper()] if split else fates <= Fate.VALIDATION))
     return rows, starts[rows], ends[rows]
+
+
+def stored_dataset(store: Store, key: str) -> Dataset:
+    """The dataset that a job's item names."""
+    record = store.record("dataset", key)
+    if record is None:
+        raise UserError(f"{store.record_path('dataset', key)} is gone. Run snakemake again to repair it.")
+    return Dataset(store, record)
 
 
 def open_manifest(path: str | os.PathLike[str]) -> Dataset:

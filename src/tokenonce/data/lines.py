@@ -6,12 +6,12 @@ import json
 from array import array
 from itertools import accumulate, pairwise
 
-from tokenonce.config.base import Json
 from tokenonce.store import Store
 from tokenonce.store.files import FORMAT_VERSION, check_version
+from tokenonce.store.records import CutRecord, StoredFile
 
 
-class Origins:
+class LineNumbers:
     def __init__(self) -> None:
         self._members: list[tuple[int, str]] = []  # the position at which each member of an archive starts
         self._member = ""
@@ -23,7 +23,7 @@ class Origins:
             self._members.append((len(self._lines), member))
         self._lines.append(line)
 
-    def keep(self, store: Store) -> Json | None:
+    def keep(self, store: Store) -> StoredFile | None:
         """None for documents on consecutive lines, where the piece's `first_line` tells all."""
         if not self._members and self._lines == array("q", range(self._lines[0], self._lines[0] + len(self._lines))):
             return None
@@ -34,17 +34,22 @@ class Origins:
             return store.keep(draft, ".json.gz")
 
 
-def read_origins(store: Store, cut: Json, piece: int) -> tuple[list[tuple[int, str]], list[int]]:
+def lines_file(piece: int) -> str:
+    """The name that a cut's record gives to what `LineNumbers` kept of a piece."""
+    return f"{piece}.origins"
+
+
+def read_lines(store: Store, cut: CutRecord, piece: int) -> tuple[list[tuple[int, str]], list[int]]:
     """The position at which each member of an archive starts, with its name; and each document's line."""
-    facts, file = cut["pieces"][piece], cut["files"].get(f"{piece}.origins")
+    facts, file = cut["pieces"][piece], cut["files"].get(lines_file(piece))
     if file is None:
         return [], list(range(facts["first_line"], facts["first_line"] + facts["documents"]))
     stored = check_version(json.loads(gzip.decompress(store.path(file).read_bytes())), store.path(file))
     return stored["members"], list(accumulate(stored["steps"], initial=facts["first_line"]))
 
 
-def origin(store: Store, cut: Json, piece: int, position: int) -> tuple[str, int]:
+def locate(store: Store, cut: CutRecord, piece: int, position: int) -> tuple[str, int]:
     """The archive member, if any, and the line of a document."""
-    members, lines = read_origins(store, cut, piece)
+    members, lines = read_lines(store, cut, piece)
     member = bisect.bisect_right(members, position, key=lambda start: start[0])
     return members[member - 1][1] if member else "", lines[position]

@@ -1,17 +1,16 @@
 """Pieces of text in the store: zstd over UTF-8 documents, each followed by the byte 0xFF, which UTF-8 never holds.
 
-A piece is described by `{"file", "content", "documents", "bytes"}`. Keys use `content`, the sha256 before
-compression. A cleaned piece has an empty document in the place of each that was dropped, so positions carry through.
+A cleaned piece has an empty document in the place of each that was dropped, so positions carry through.
 """
 
 import hashlib
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 
-from tokenonce.config.base import Json
 from tokenonce.config.errors import UserError
 from tokenonce.store import Store
+from tokenonce.store.records import Piece
 
 if sys.version_info >= (3, 14):
     from compression import zstd
@@ -26,7 +25,7 @@ _COMPRESSION: dict[int, int] = {
 }
 
 
-def write_piece(store: Store, batches: Iterable[list[bytes]]) -> Json:
+def write_piece(store: Store, batches: Iterable[list[bytes]]) -> Piece:
     content, documents, size = hashlib.sha256(), 0, 0
     with store.draft() as draft:
         with zstd.ZstdFile(draft, "wb", options=_COMPRESSION) as out:
@@ -40,19 +39,22 @@ def write_piece(store: Store, batches: Iterable[list[bytes]]) -> Json:
     return {"file": file, "content": content.hexdigest(), "documents": documents, "bytes": size}
 
 
-def read_piece(store: Store, piece: Json) -> Iterator[list[bytes]]:
-    """A piece's documents, about BATCH_BYTES at a time."""
+def read_piece(store: Store, piece: Piece, advance: Callable[[int], None] | None = None) -> Iterator[list[bytes]]:
+    """A piece's documents, about BATCH_BYTES at a time. `advance` hears of the bytes of text that are dealt with."""
     path = store.path(piece["file"])
     unfinished: list[bytes] = []
     try:
         with zstd.ZstdFile(path) as stream:
             while block := stream.read(BATCH_BYTES):
                 *batch, rest = block.split(END)
+                text_bytes = len(block) - len(batch)
                 if batch:
                     batch[0] = b"".join([*unfinished, batch[0]])
                     unfinished.clear()
                     yield batch
                 unfinished.append(rest)
+                if advance:
+                    advance(text_bytes)
     except (zstd.ZstdError, EOFError, FileNotFoundError) as error:
         with suppress(OSError):
             path.unlink()

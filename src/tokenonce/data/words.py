@@ -43,7 +43,7 @@ class Words:
         return np.repeat(self.bounds[1:], np.diff(self.bounds)) - np.arange(len(self.hashes))
 
 
-class Stretches:
+class RollingHash:
     """Hashes any stretch of an array in constant time, by the prefix sums of a polynomial."""
 
     def __init__(self, values: np.ndarray) -> None:
@@ -87,7 +87,7 @@ def plain_words(texts: Sequence[str]) -> Words:
     breaks = text.kinds & IDEOGRAPH > 0
     breaks[1:] |= breaks[:-1].copy()
     starts, ends = edges(text.kinds & (LETTER | DIGIT) > 0, breaks)
-    return Words(Stretches(text.codes).hash(starts, ends), np.searchsorted(starts, text.bounds))
+    return Words(RollingHash(text.codes).hash(starts, ends), np.searchsorted(starts, text.bounds))
 
 
 def word_batches(texts: Sequence[str], overlap: int) -> Iterator[tuple[int, Words]]:
@@ -95,7 +95,7 @@ def word_batches(texts: Sequence[str], overlap: int) -> Iterator[tuple[int, Word
 
     A long text comes alone and in parts, each of which repeats the last `overlap` words of the part before.
     """
-    for batch in batches(map(len, texts)):
+    for batch in fitting_together(map(len, texts)):
         if len(texts[batch.start]) <= BATCH_CHARACTERS:
             yield batch.start, plain_words(texts[batch])
             continue
@@ -105,7 +105,7 @@ def word_batches(texts: Sequence[str], overlap: int) -> Iterator[tuple[int, Word
             yield batch.start, Words(hashes, np.array([0, len(hashes)]))
 
 
-def batches(sizes: Iterable[int]) -> Iterator[slice]:
+def fitting_together(sizes: Iterable[int]) -> Iterator[slice]:
     """Neighbours that fit in BATCH_CHARACTERS together. One that is larger stands alone."""
     start = end = total = 0
     for size in sizes:

@@ -12,22 +12,24 @@ from transformers.models.auto import modeling_auto
 
 from tokenonce.config.base import Json
 from tokenonce.config.errors import UserError, some, suggest
+from tokenonce.config.objective import OBJECTIVES, Attention, Objective, Targets
 from tokenonce.model.factory import call_factory
+from tokenonce.model.origin import Origin, objective_in
 from tokenonce.store import Store
 
 transformers.logging.set_verbosity_error()
 transformers.logging.disable_progress_bar()
 
 TYPES = {
-    "causal": modeling_auto.MODEL_FOR_CAUSAL_LM_MAPPING_NAMES,
-    "masked": modeling_auto.MODEL_FOR_MASKED_LM_MAPPING_NAMES,
+    Targets.NEXT_TOKEN: modeling_auto.MODEL_FOR_CAUSAL_LM_MAPPING_NAMES,
+    Targets.MASKED_TOKENS: modeling_auto.MODEL_FOR_MASKED_LM_MAPPING_NAMES,
 }
 CONTEXT_NAMES = ("max_position_embeddings", "max_seq_len")
 # Configs act on these without declaring them.
 _UNDECLARED = {"attn_implementation", "head_dim", "rope_scaling", "rope_theta", "tie_word_embeddings"}
 
 
-def build(store: Store, origin: Json, seed: int = 0) -> nn.Module:
+def build(store: Store, origin: Origin, seed: int = 0) -> nn.Module:
     """The model, in float32 on the CPU. `seed` decides new weights."""
     torch.manual_seed(seed)
     if "factory" in origin:
@@ -37,8 +39,8 @@ def build(store: Store, origin: Json, seed: int = 0) -> nn.Module:
         return module
     config = configure(store, origin)
     if "weights" not in origin:
-        return from_config(config, origin["objective"])
-    model, report = _auto_class(origin["objective"]).from_pretrained(
+        return from_config(config, objective_in(origin))
+    model, report = auto_class(objective_in(origin)).from_pretrained(
         weights_folder(store, origin),
         config=config,
         dtype=torch.float32,
@@ -54,23 +56,23 @@ def build(store: Store, origin: Json, seed: int = 0) -> nn.Module:
     return model
 
 
-def skeleton(config: Any, objective: str) -> nn.Module:
+def skeleton(config: Any, objective: Objective) -> nn.Module:
     """The model with shapes but no memory."""
     with torch.device("meta"):
         return from_config(config, objective)
 
 
-def from_config(config: Any, objective: str) -> nn.Module:
-    return _auto_class(objective).from_config(config, dtype=torch.float32, trust_remote_code=False)
+def from_config(config: Any, objective: Objective) -> nn.Module:
+    return auto_class(objective).from_config(config, dtype=torch.float32, trust_remote_code=False)
 
 
-def weights_folder(store: Store, origin: Json) -> Path:
+def weights_folder(store: Store, origin: Origin) -> Path:
     return store.folder({"files": origin["weights"]})
 
 
-def configure(store: Store, origin: Json) -> Any:
+def configure(store: Store, origin: Origin) -> Any:
     """The transformers config of an origin."""
-    objective = origin["objective"]
+    objective = objective_in(origin)
     if "weights" in origin:
         stored, _ = transformers.PreTrainedConfig.get_config_dict(weights_folder(store, origin))
         kind = _config_class(stored.get("model_type", ""), objective)
@@ -79,7 +81,8 @@ def configure(store: Store, origin: Json) -> Any:
         kind = _config_class(origin["type"], objective)
         config = _new_config(kind, _checked(kind, origin["config"]), origin)
     # BERT's kin have a causal class too, which sees the answer unless it is told to be a decoder.
-    if config.model_type in TYPES["masked"] and getattr(config, "is_decoder", False) != (objective == "causal"):
+    is_causal = objective.attention is Attention.CAUSAL
+    if config.model_type in TYPES[Targets.MASKED_TOKENS] and getattr(config, "is_decoder", False) != is_causal:
         raise _unsuited(config.model_type, objective)
     return config
 
@@ -99,7 +102,7 @@ def context_length(model: Any) -> int | None:
     return limit - position_offset(model) if limit > 0 else None
 
 
-def _new_config(kind: Any, given: Json, origin: Json) -> Any:
+def _new_config(kind: Any, given: Json, origin: Origin) -> Any:
     tokenizer, default = origin["tokenizer"], kind()
     derived = {
         "vocab_size": tokenizer["vocab_size"],
@@ -111,7 +114,7 @@ def _new_config(kind: Any, given: Json, origin: Json) -> Any:
     settings = {kind.attribute_map.get(name, name): value for name, value in derived.items()} | given
     for name in CONTEXT_NAMES:
         if origin["length"] and (getattr(default, name, None) or 0) > 0:
-            offset = position_offset(skeleton(kind(**settings), origin["objective"]))
+            offset = position_offset(skeleton(kind(**settings), objective_in(origin)))
             settings.setdefault(kind.attribute_map.get(name, name), origin["length"] + offset)
     return kind(**settings)
 
@@ -126,24 +129,26 @@ def _checked(kind: Any, given: Json) -> Json:
     return {kind.attribute_map.get(name, name): value for name, value in given.items()}
 
 
-def _config_class(model_type: str, objective: str) -> Any:
-    if model_type in TYPES[objective]:
+def _config_class(model_type: str, objective: Objective) -> Any:
+    if model_type in TYPES[objective.targets]:
         return transformers.CONFIG_MAPPING[model_type]
     if any(model_type in types for types in TYPES.values()):
         raise _unsuited(model_type, objective)
     raise UserError(
-        f"transformers {transformers.__version__} has no {objective} language model of the type '{model_type}'; "
-        f"{suggest(model_type, TYPES[objective])}"
+        f"transformers {transformers.__version__} has no {objective.name} language model of the type "
+        f"'{model_type}'; {suggest(model_type, TYPES[objective.targets])}"
     )
 
 
-def _unsuited(model_type: str, objective: str) -> UserError:
-    other = "masked" if objective == "causal" else "causal"
+def _unsuited(model_type: str, objective: Objective) -> UserError:
+    other = next(name for name in OBJECTIVES if name != objective.name)
     return UserError(
-        f"the objective '{objective}' does not suit this {model_type} model, which is {other}. "
+        f"the objective '{objective.name}' does not suit this {model_type} model, which is {other}. "
         f"Set `objective: {other}`, or choose another model."
     )
 
 
-def _auto_class(objective: str) -> Any:
-    return transformers.AutoModelForCausalLM if objective == "causal" else transformers.AutoModelForMaskedLM
+def auto_class(objective: Objective) -> Any:
+    if objective.targets is Targets.NEXT_TOKEN:
+        return transformers.AutoModelForCausalLM
+    return transformers.AutoModelForMaskedLM

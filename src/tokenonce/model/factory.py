@@ -4,25 +4,24 @@ import contextlib
 import functools
 import importlib
 import inspect
-import os
 import sys
 import tempfile
-import traceback
 from collections.abc import Iterator
-from pathlib import Path
 from typing import Any
 
 from torch import nn
 
 from tokenonce.config.base import Json
 from tokenonce.config.errors import UserError
+from tokenonce.model.origin import Origin
 from tokenonce.store import Store
-from tokenonce.store.usercode import lay_out
+from tokenonce.store.records import Files
+from tokenonce.store.usercode import copy_out, forget_modules, place_in_copies, search_path
 
 _folders: dict[str, tempfile.TemporaryDirectory[str]] = {}  # kept until exit: TorchScript and tracebacks read source
 
 
-def call_factory(store: Store, origin: Json) -> nn.Module:
+def call_factory(store: Store, origin: Origin) -> nn.Module:
     factory = origin["factory"]
     module_name, _, function_name = factory["entry"].rpartition(":")
     with _inside(_folder_with(store, factory["files"])):
@@ -41,39 +40,35 @@ def call_factory(store: Store, origin: Json) -> nn.Module:
 
 def describe(error: BaseException) -> str:
     """An error in one line, with where it arose if that is in a factory's code."""
-    frames = traceback.extract_tb(error.__traceback__)
-    own = [frame for frame in frames if frame.filename.startswith(tuple(each.name for each in _folders.values()))]
     lines = str(error).strip().splitlines() or [""]
     # TorchScript puts its own traceback first.
     text = lines[-1] if "TorchScript" in str(error) else " ".join(line.strip() for line in lines[:3])
-    where = f" ({Path(own[-1].filename).name}, line {own[-1].lineno})" if own else ""
-    return f"{type(error).__name__}: {text.rstrip('.')}{where}"
+    return f"{type(error).__name__}: {text.rstrip('.')}{place_in_copies(error)}"
 
 
-def _derived_arguments(function: Any, origin: Json) -> Json:
+def _derived_arguments(function: Any, origin: Origin) -> Json:
     offered = {"vocab_size": origin["tokenizer"]["vocab_size"], "sequence_length": origin["length"]}
     parameters = inspect.signature(function).parameters.values()
     return {
-        each.name: offered[each.name] for each in parameters if offered.get(each.name) and each.default is each.empty
+        parameter.name: offered[parameter.name]
+        for parameter in parameters
+        if offered.get(parameter.name) and parameter.default is parameter.empty
     }
 
 
-def _folder_with(store: Store, files: Json) -> str:
+def _folder_with(store: Store, files: Files) -> str:
     content = repr({name: file["sha256"] for name, file in files.items()})
     if content not in _folders:
-        folder = tempfile.TemporaryDirectory(prefix="tokenonce-factory-")
-        lay_out(store, files, folder.name)
-        _folders[content] = folder
+        _folders[content] = copy_out(store, files)
     return _folders[content].name
 
 
 @contextlib.contextmanager
 def _inside(folder: str) -> Iterator[None]:
     """Work in `folder` and import from it, in place of the project's folder and of any other factory's."""
-    others = tuple(each.name for each in _folders.values() if each.name != folder)
-    for name, module in list(sys.modules.items()):
-        if str(getattr(module, "__dict__", {}).get("__file__")).startswith(others):
-            del sys.modules[name]
-    sys.path[:] = [folder, *(entry for entry in sys.path if entry not in (folder, "", os.getcwd(), *others))]
+    others = [copies.name for copies in _folders.values() if copies.name != folder]
+    for other in others:
+        forget_modules(other)
+    sys.path[:] = search_path(folder, without=others)
     with contextlib.chdir(folder):
         yield

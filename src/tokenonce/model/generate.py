@@ -7,8 +7,9 @@ import torch
 import transformers
 
 from tokenonce.config.errors import UserError
+from tokenonce.config.objective import CAUSAL, MASKED, Objective, Targets
 from tokenonce.data.tokenizers.special import template
-from tokenonce.model.build import TYPES, context_length
+from tokenonce.model.build import TYPES, auto_class, context_length
 from tokenonce.model.device import choose_device, explaining_memory
 from tokenonce.model.factory import describe
 
@@ -18,22 +19,22 @@ CANDIDATES = 5  # shown for each mask
 @torch.no_grad()
 def respond(folder: Path, prompt: str, max_tokens: int, temperature: float, seed: int) -> str:
     with explaining_memory("The model is loaded whole, in float32: use a machine with more."):
-        model, tokenizer, masked = _load(folder)
+        model, tokenizer, objective = _load(folder)
         model.to(choose_device())
         torch.manual_seed(seed)
-        if masked:
+        if objective.targets is Targets.MASKED_TOKENS:
             return _fill(model, tokenizer, prompt)
         return _continue(model, tokenizer, prompt, max_tokens, temperature)
 
 
-def _load(folder: Path) -> tuple[Any, Any, bool]:
+def _load(folder: Path) -> tuple[Any, Any, Objective]:
     options: dict[str, Any] = {"local_files_only": True, "trust_remote_code": False}
     try:
         config = transformers.AutoConfig.from_pretrained(folder, **options)
-        masked = config.model_type in TYPES["masked"] and not getattr(config, "is_decoder", False)
-        kind = transformers.AutoModelForMaskedLM if masked else transformers.AutoModelForCausalLM
-        model = kind.from_pretrained(folder, dtype=torch.float32, use_safetensors=True, **options)
-        return model, transformers.AutoTokenizer.from_pretrained(folder, **options), masked
+        masked = config.model_type in TYPES[Targets.MASKED_TOKENS] and not getattr(config, "is_decoder", False)
+        objective = MASKED if masked else CAUSAL
+        model = auto_class(objective).from_pretrained(folder, dtype=torch.float32, use_safetensors=True, **options)
+        return model, transformers.AutoTokenizer.from_pretrained(folder, **options), objective
     except Exception as error:  # each kind of damaged file has its own
         raise UserError(f"{folder} cannot be loaded ({describe(error)}). Remove it, and run snakemake again.") from None
 
@@ -52,7 +53,7 @@ def _continue(model: Any, tokenizer: Any, prompt: str, max_tokens: int, temperat
         made = model.generate(seen, attention_mask=torch.ones_like(seen), max_new_tokens=count)
         ids += made[0, seen.shape[1] :].tolist()
     # A token's text may depend on the one before it, so the new ones are not decoded on their own.
-    before, whole = (tokenizer.decode(each, skip_special_tokens=True) for each in (ids[:given], ids))
+    before, whole = (tokenizer.decode(part, skip_special_tokens=True) for part in (ids[:given], ids))
     return prompt + whole[len(before) :]
 
 

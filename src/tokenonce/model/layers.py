@@ -21,7 +21,7 @@ def layers_of(module: nn.Module) -> list[nn.Module]:
 
 
 def is_torchscript(module: nn.Module) -> bool:
-    return any(isinstance(each, torch.jit.ScriptModule) for each in module.modules())
+    return any(isinstance(member, torch.jit.ScriptModule) for member in module.modules())
 
 
 def checkpoint_activations(scorer: Scorer) -> None:

@@ -58,7 +58,7 @@ class _SummedLoss(torch.autograd.Function):
     @staticmethod
     def backward(context: Any, scale: Tensor) -> tuple[Tensor | None, ...]:
         gradients = context.__dict__.pop("gradients")  # they are scaled in place, so a second pass must fail
-        return *(None if each is None else each.float().mul_(scale) for each in gradients), None
+        return *(None if gradient is None else gradient.float().mul_(scale) for gradient in gradients), None
 
 
 def _lowered(hidden: Tensor, weight: Tensor, bias: Tensor | None) -> tuple[Tensor, Tensor, Tensor | None]:

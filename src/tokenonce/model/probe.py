@@ -4,6 +4,7 @@ import torch
 from torch import Tensor
 
 from tokenonce.config.errors import UserError
+from tokenonce.config.objective import Attention
 from tokenonce.model.scorer import Scorer
 
 
@@ -26,8 +27,9 @@ def check_causal(scorer: Scorer, ids: Tensor) -> None:
 def check_isolation(scorer: Scorer) -> None:
     """A document packed after another must get the logits that it gets alone."""
     config = None if scorer.own_code else scorer.model.config
-    # The mask that parts a masked model's documents would replace its sliding window.
-    if config and not (scorer.objective == "masked" and getattr(config, "local_attention", None)):
+    # The mask that parts a bidirectional model's documents would replace its sliding window.
+    bidirectional = scorer.objective.attention is Attention.BIDIRECTIONAL
+    if config and not (bidirectional and getattr(config, "local_attention", None)):
         ids = torch.arange(8, 16)[None]
         try:
             packed = scorer.logits(ids, positions=torch.tensor([[0, 1, 2, 0, 1, 2, 3, 4]]))

@@ -5,12 +5,12 @@ from typing import Any
 import safetensors.torch
 from torch import Tensor
 
-from tokenonce.config.base import Json
 from tokenonce.model.scorer import Scorer
 from tokenonce.store import Store
+from tokenonce.store.records import Files
 
 
-def keep_weights(store: Store, scorer: Scorer, state: dict[str, Tensor]) -> Json:
+def keep_weights(store: Store, scorer: Scorer, state: dict[str, Tensor]) -> Files:
     """Store `state`, the model's whole state dict on the CPU, and give the files of an origin's `weights`."""
     with store.draft() as draft:
         draft.mkdir()

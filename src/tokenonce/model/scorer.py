@@ -12,17 +12,19 @@ from transformers.activations import NewGELUActivation
 
 from tokenonce.config.base import Json
 from tokenonce.config.errors import UserError
+from tokenonce.config.objective import Attention, Objective
 from tokenonce.model import loss
 from tokenonce.model.batches.rows import Batch
 from tokenonce.model.build import build, context_length, position_offset
+from tokenonce.model.origin import Origin, objective_in
 from tokenonce.store import Store
 
 DEFAULT_CONTEXT = 1024  # for a model that states no limit
 
 
-def load_scorer(store: Store, origin: Json, seed: int = 0) -> "Scorer":
+def load_scorer(store: Store, origin: Origin, seed: int = 0) -> "Scorer":
     """An origin's model on the CPU, in evaluation mode."""
-    scorer = Scorer(build(store, origin, seed), origin["objective"], own_code="factory" in origin)
+    scorer = Scorer(build(store, origin, seed), objective_in(origin), own_code="factory" in origin)
     scorer.choose_loss()
     return scorer
 
@@ -33,7 +35,7 @@ class Scorer(nn.Module):
     DDP and FSDP wrap this module rather than the model, so that the head's weights are at hand for the loss.
     """
 
-    def __init__(self, model: nn.Module, objective: str, own_code: bool = False) -> None:
+    def __init__(self, model: nn.Module, objective: Objective, own_code: bool = False) -> None:
         super().__init__()
         self.model: Any = model
         self.objective = objective
@@ -114,7 +116,7 @@ class Scorer(nn.Module):
             with torch.jit.optimized_execution(False):
                 return self.model(ids)
         options: Json = {} if positions is None else {"position_ids": positions + self.offset}
-        if self.objective == "causal":
+        if self.objective.attention is Attention.CAUSAL:
             # Padding on the right is never seen, and transformers tells documents apart by their positions.
             options["use_cache"] = False
         elif positions is not None:

@@ -20,13 +20,20 @@ def validation_sums(
     trim: bool,
     rank: int = 0,
     ranks: int = 1,
+    advance: Callable[[int], None] = lambda tokens: None,
 ) -> Tensor:
-    """This rank's summed loss and count of scored tokens, for each source. All ranks make equally many passes."""
+    """This rank's summed loss and count of scored tokens, for each source. All ranks make equally many passes.
+
+    `advance` hears how many of the split's tokens each pass has dealt with, over all ranks.
+    """
     sums = torch.zeros(len(dataset.sources), 2, dtype=torch.float64)
     for source in range(len(dataset.sources)):
-        rows = validation_rows(dataset, source, layout)
+        rows, left = validation_rows(dataset, source, layout), len(dataset.extent("validation", source))
         while of_all_ranks := list(itertools.islice(rows, rows_at_once * ranks)):
             batch = layout.batch(of_all_ranks[rank::ranks] or [layout.filler()], trim)
             sums[source, 0] += loss_of(batch).item()
             sums[source, 1] += len(batch.targets)
+            seen = min(sum(len(row.ids) for row in of_all_ranks), left)  # a row may hold a token of the one before
+            advance(seen)
+            left -= seen
     return sums

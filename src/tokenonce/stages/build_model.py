@@ -1,21 +1,28 @@
 """The job `build_model`: weights that take no training. They are the mean of some models, or of one as it is built."""
 
+from functools import partial
+
 import torch
 
-from tokenonce.config.base import Json
+from tokenonce.job.job import Item as JobItem
 from tokenonce.job.job import Job
 from tokenonce.job.stages import Worker
 from tokenonce.model.build import build
+from tokenonce.model.origin import Origin, objective_in
 from tokenonce.model.save import keep_weights
 from tokenonce.model.scorer import Scorer
 
 
+class Item(JobItem):
+    origins: list[Origin]
+
+
 def open_worker(job: Job) -> Worker:
-    return lambda item: run(job, item)
+    return partial(_build_mean, job)
 
 
 @torch.no_grad()
-def run(job: Job, item: Json) -> None:
+def _build_mean(job: Job, item: Item) -> None:
     first, *others = item["origins"]
     model = build(job.store, first)
     state = model.state_dict()
@@ -28,5 +35,5 @@ def run(job: Job, item: Json) -> None:
         del other  # two models in memory, however many are averaged
     for name in summed:
         state[name] /= len(item["origins"])
-    files = keep_weights(job.store, Scorer(model, first["objective"], "factory" in first), state)
-    job.store.commit("run", item["key"], files, parameters=sum(each.numel() for each in model.parameters()))
+    files = keep_weights(job.store, Scorer(model, objective_in(first), "factory" in first), state)
+    job.store.commit("run", item["key"], files, parameters=sum(weight.numel() for weight in model.parameters()))

@@ -1,19 +1,36 @@
 """The `decontaminate` job: gather the pieces' matches into one selection, and count them by task."""
 
+from functools import partial
+from typing import TypedDict
+
 import numpy as np
 
-from tokenonce.config.base import Json
 from tokenonce.data.arrays import ArrayWriter, map_array
+from tokenonce.job.job import Item as JobItem
 from tokenonce.job.job import Job
 from tokenonce.job.stages import Worker
+from tokenonce.store.records import StoredFile
+
+
+class ShardFile(TypedDict):
+    held_out: bool
+    documents: int
+    file: StoredFile  # what `overlap` found
+
+
+class Item(JobItem):
+    shards: list[ShardFile]
+    names: list[str]  # of the tasks
+    too_short: list[int]  # for each task, the items that could not be sought
 
 
 def open_worker(job: Job) -> Worker:
-    return lambda item: run(job, item)
+    return partial(_gather, job)
 
 
-def run(job: Job, item: Json) -> None:
+def _gather(job: Job, item: Item) -> None:
     by_task, first = np.zeros(len(item["names"]), np.int64), 0
+    job.progress.expect(sum(shard["file"]["size"] for shard in item["shards"]))
     with ArrayWriter(job.store, np.uint64) as out:
         for shard in item["shards"]:
             if not shard["held_out"]:
@@ -21,6 +38,7 @@ def run(job: Job, item: Json) -> None:
                 out.append(np.unique(matches["document"]).astype(np.uint64) + np.uint64(first))
                 by_task += np.bincount(matches["task"], minlength=len(by_task))
             first += shard["documents"]
+            job.progress.advance(shard["file"]["size"])
         file = out.keep()
     facts = {"documents": out.length, "by_task": by_task.tolist(), "too_short": item["too_short"]}
     job.store.commit("contaminated", item["key"], {"excluded": file}, **facts)

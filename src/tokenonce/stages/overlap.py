@@ -1,22 +1,33 @@
 """The `overlap` job: which of a piece's documents share a run of words with which task."""
 
-import json
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import lru_cache
-from pathlib import Path
+from functools import partial
+from typing import TypedDict
 
 import numpy as np
 
-from tokenonce.config.base import Json
 from tokenonce.data.arrays import ArrayWriter
 from tokenonce.data.pieces import read_piece
-from tokenonce.data.words import Stretches, Words, word_batches
+from tokenonce.data.tasks.items import TaskItem, read_task_items
+from tokenonce.data.words import RollingHash, Words, word_batches
+from tokenonce.job.job import Item as JobItem
 from tokenonce.job.job import Job
 from tokenonce.job.stages import Worker
+from tokenonce.store.records import Piece, StoredFile
 
 MATCH_ROW = np.dtype([("document", "<u4"), ("task", "<u4")])  # a document's row in its shard's index
 _SIEVE = np.uint64((1 << 24) - 1)
+
+
+class Settings(TypedDict):
+    tasks: list[StoredFile]  # the items of each
+    ngram: int
+    min_words: int
+
+
+class Item(JobItem):
+    piece: Piece
 
 
 @dataclass
@@ -31,16 +42,15 @@ class Sought:
 
 
 def open_worker(job: Job) -> Worker:
-    return lambda item: run(job, item)
+    settings: Settings = job.settings
+    tasks = [list(map(_texts_of, read_task_items(job.store.path(file)))) for file in settings["tasks"]]
+    return partial(_search, job, seek(tasks, settings["ngram"], settings["min_words"]))
 
 
-def run(job: Job, item: Json) -> None:
-    if not job.force and job.store.finished("overlap", item["key"]):
-        return
-    settings, first = job.settings, 0
-    sought = _load(tuple(map(job.store.path, settings["tasks"])), settings["ngram"], settings["min_words"])
+def _search(job: Job, sought: Sought, item: Item) -> None:
+    first = 0
     with ArrayWriter(job.store, MATCH_ROW) as out:
-        for batch in read_piece(job.store, item["piece"]):
+        for batch in read_piece(job.store, item["piece"], job.progress.advance):
             texts = [document.decode() for document in batch if document]
             out.append(np.array([(first + number, of) for number, of in matches(texts, sought)], MATCH_ROW))
             first += len(texts)
@@ -56,13 +66,13 @@ def seek(tasks: list[list[list[str]]], ngram: int, min_words: int) -> Sought:
         texts = [text for item in items for text in item]
         hashes, is_sought = [np.empty(0, np.uint64)], np.zeros(len(texts), bool)
         for first, words in word_batches(texts, ngram - 1):
-            owners, stretches = words.owners(), Stretches(words.hashes)
+            owners, rolling = words.owners(), RollingHash(words.hashes)
             length = np.minimum(np.diff(words.bounds), ngram)[owners]
             starts = np.flatnonzero((words.room() >= length) & (length >= sought.shortest))
             if is_sought[first] and len(words.hashes) < ngram:  # the tail of a long text is no short item
                 continue
-            hashes.append(stretches.hash(starts, starts + length[starts]))
-            sought.openings[stretches.hash(starts, starts + sought.shortest) & _SIEVE] = True
+            hashes.append(rolling.hash(starts, starts + length[starts]))
+            sought.openings[rolling.hash(starts, starts + sought.shortest) & _SIEVE] = True
             is_sought[first + owners[starts]] = True
             lengths.update(np.flatnonzero(np.bincount(length[starts])).tolist())
         sought.hashes.append(np.sort(np.concatenate(hashes)))
@@ -81,22 +91,17 @@ def matches(texts: list[str], sought: Sought) -> list[tuple[int, int]]:
 
 
 def _matches(words: Words, sought: Sought) -> Iterator[tuple[int, int]]:
-    stretches, room, owners = Stretches(words.hashes), words.room(), words.owners()
+    rolling, room, owners = RollingHash(words.hashes), words.room(), words.owners()
     starts = np.flatnonzero(room >= sought.shortest)
-    starts = starts[sought.openings[stretches.hash(starts, starts + sought.shortest) & _SIEVE]]
+    starts = starts[sought.openings[rolling.hash(starts, starts + sought.shortest) & _SIEVE]]
     for length in sought.lengths:
         starts = starts[room[starts] >= length]
-        hashes = stretches.hash(starts, starts + length)
+        hashes = rolling.hash(starts, starts + length)
         for task, known in enumerate(sought.hashes):
             if len(known):
                 shared = known.take(np.searchsorted(known, hashes), mode="clip") == hashes
                 yield from ((number, task) for number in set(owners[starts[shared]].tolist()))
 
 
-@lru_cache(1)
-def _load(paths: tuple[Path, ...], ngram: int, min_words: int) -> Sought:
-    def texts_of(item: Json) -> list[str]:
-        return [item["context"] + continuation for continuation in item["continuations"]]
-
-    tasks = [[texts_of(json.loads(line)) for line in path.read_bytes().splitlines()] for path in paths]
-    return seek(tasks, ngram, min_words)
+def _texts_of(item: TaskItem) -> list[str]:
+    return [item["context"] + continuation for continuation in item["continuations"]]

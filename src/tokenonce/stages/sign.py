@@ -1,30 +1,43 @@
 """The `sign` job: a piece's MinHash signatures, as one 64-bit hash for each band of each document."""
 
+from functools import partial
+from typing import TypedDict
+
 import numpy as np
 import xxhash
 
-from tokenonce.config.base import Json
 from tokenonce.config.dedup import Dedup
 from tokenonce.data.arrays import ArrayWriter
 from tokenonce.data.pieces import read_piece
-from tokenonce.data.words import Stretches, scramble, word_batches
+from tokenonce.data.words import RollingHash, scramble, word_batches
+from tokenonce.job.job import Item as JobItem
 from tokenonce.job.job import Job
 from tokenonce.job.stages import Worker
+from tokenonce.store.records import Piece
 
 MOST_MINIMA = 1 << 22  # held at a time
 
 
+class Settings(TypedDict, total=False):
+    """A Dedup, without its defaults."""
+
+    ngram: int
+    bands: int
+    rows: int
+
+
+class Item(JobItem):
+    piece: Piece
+
+
 def open_worker(job: Job) -> Worker:
-    return lambda item: run(job, item)
+    return partial(_sign, job, Dedup.restore(job.settings))
 
 
-def run(job: Job, item: Json) -> None:
-    if not job.force and job.store.finished("signatures", item["key"]):
-        return
-    dedup = Dedup.restore(job.settings)
+def _sign(job: Job, dedup: Dedup, item: Item) -> None:
     step = MOST_MINIMA // (dedup.bands * dedup.rows)
     with ArrayWriter(job.store, np.uint64) as out:
-        for batch in read_piece(job.store, item["piece"]):
+        for batch in read_piece(job.store, item["piece"], job.progress.advance):
             documents = list(filter(None, batch))
             for start in range(0, len(documents), step):
                 out.append(signatures(documents[start : start + step], dedup).ravel())
@@ -53,7 +66,7 @@ def _minima(texts: list[str], dedup: Dedup) -> tuple[np.ndarray, np.ndarray]:
     has_ngrams = np.zeros(len(texts), bool)
     for first, words in word_batches(texts, dedup.ngram - 1):
         starts = np.flatnonzero(words.room() >= dedup.ngram)
-        ngrams = Stretches(words.hashes).hash(starts, starts + dedup.ngram).astype(np.uint32) | np.uint32(1)
+        ngrams = RollingHash(words.hashes).hash(starts, starts + dedup.ngram).astype(np.uint32) | np.uint32(1)
         bounds = np.searchsorted(starts, words.bounds)
         present = np.flatnonzero(np.diff(bounds))
         if len(present):

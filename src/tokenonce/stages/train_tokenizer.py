@@ -6,6 +6,7 @@ settings, and not on the order of documents, the bounds of pieces or the number 
 
 import json
 from collections.abc import Iterator
+from functools import partial
 
 import numpy as np
 from tokenizers import AddedToken, Tokenizer, decoders, models, pre_tokenizers, processors, trainers
@@ -16,9 +17,12 @@ from tokenonce.config.errors import UserError, readable_size
 from tokenonce.config.tokenizer import TokenizerTraining
 from tokenonce.data.pieces import read_piece
 from tokenonce.data.tokenizers.adopt import adopt
+from tokenonce.job.events import Progress
+from tokenonce.job.job import Item as JobItem
 from tokenonce.job.job import Job
 from tokenonce.job.stages import Worker
 from tokenonce.store import Store
+from tokenonce.store.records import Piece
 
 PASSAGE_BYTES = 4096  # a longer document is sampled in parts, so that one huge document can be sampled at all
 LOTS = 1 << 20
@@ -34,18 +38,21 @@ SPECIAL_TOKENS = {
 }
 
 
+class Item(JobItem):
+    pieces: list[Piece]
+    training: Json  # a TokenizerTraining, without its sources and its defaults
+
+
 def open_worker(job: Job) -> Worker:
-    return lambda item: run(job, item)
+    return partial(_make_tokenizer, job)
 
 
-def run(job: Job, item: Json) -> None:
-    if not job.force and job.store.finished("tokenizer", item["key"]):
-        return
+def _make_tokenizer(job: Job, item: Item) -> None:
     training = TokenizerTraining.restore({"sources": ["unused"], **item["training"]})
     size = sum(piece["bytes"] for piece in item["pieces"])
     if not size:
         raise UserError("its sources have no text to train a tokenizer on. Check their files, and what `clean` drops.")
-    tokenizer = _train(sample(job.store, item["pieces"], training.sample, training.seed), training)
+    tokenizer = _train(sample(job.store, item["pieces"], training.sample, training.seed, job.progress), training)
     if tokenizer.get_vocab_size() < training.vocab_size:
         job.say(
             f"{readable_size(min(size, training.sample))} of text gives only {tokenizer.get_vocab_size():,} tokens "
@@ -58,22 +65,25 @@ def run(job: Job, item: Json) -> None:
         adopt(job.store, item["key"], folder, None)
 
 
-def sample(store: Store, pieces: list[Json], most: int, seed: int) -> Iterator[str]:
+def sample(store: Store, pieces: list[Piece], most: int, seed: int, progress: Progress) -> Iterator[str]:
     """The passages with the lowest lots that fit in `most` bytes; the very lowest, even if it does not."""
-    last_lot = LOTS
-    if sum(piece["bytes"] for piece in pieces) > most:
+    last_lot, size = LOTS, sum(piece["bytes"] for piece in pieces)
+    progress.expect(2 * size if size > most else size)  # to choose among them, the pieces are read once more
+    if size > most:
         sizes = np.zeros(LOTS, np.int64)
-        for passages, lots in _passages_with_lots(store, pieces, seed):
+        for passages, lots in _passages_with_lots(store, pieces, seed, progress):
             np.add.at(sizes, lots, np.fromiter(map(len, passages), np.int64, len(passages)))
         last_lot = max(int(np.searchsorted(sizes.cumsum(), most, "right")) - 1, int(np.flatnonzero(sizes)[0]))
-    for passages, lots in _passages_with_lots(store, pieces, seed):
+    for passages, lots in _passages_with_lots(store, pieces, seed, progress):
         for number in np.flatnonzero(lots <= last_lot):
             yield passages[number].decode()
 
 
-def _passages_with_lots(store: Store, pieces: list[Json], seed: int) -> Iterator[tuple[list[bytes], np.ndarray]]:
+def _passages_with_lots(
+    store: Store, pieces: list[Piece], seed: int, progress: Progress
+) -> Iterator[tuple[list[bytes], np.ndarray]]:
     for piece in pieces:
-        for batch in read_piece(store, piece):
+        for batch in read_piece(store, piece, progress.advance):
             passages = [passage for text in batch for passage in _passages(text)]
             lots = (xxh3_64_intdigest(passage, seed) % LOTS for passage in passages)
             yield passages, np.fromiter(lots, np.int64, len(passages))

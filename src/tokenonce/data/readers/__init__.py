@@ -5,7 +5,7 @@ alone into the choice of a reader. `skip(reason, where)` hears of each record th
 """
 
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from tokenonce.config.reading import Reading
 from tokenonce.data.readers.content import Skip
@@ -25,13 +25,16 @@ __all__ = [
 
 
 def read_documents(
-    path: str | os.PathLike, name: str, reading: Reading, skip: Skip
+    path: str | os.PathLike, name: str, reading: Reading, skip: Skip, on_read: Callable[[int], None] | None = None
 ) -> Iterator[tuple[str, int, bytes]]:
-    """The archive member or "", the line or row from 1, and the UTF-8 text of each document. A null text is empty."""
+    """The archive member or "", the line or row from 1, and the UTF-8 text of each document. A null text is empty.
+
+    `on_read` hears the size of each block that is taken from the disk.
+    """
     from tokenonce.data.readers.records import documents_of
     from tokenonce.data.readers.unpack import unpack
 
-    for content in unpack(path, name, reading, skip):
+    for content in unpack(path, name, reading, skip, on_read):
         yield from documents_of(content)
 
 

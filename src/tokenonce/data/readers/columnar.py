@@ -85,7 +85,7 @@ def _arrow_batches(content: Content, file: IO[bytes], fields: list[str]) -> Batc
 def _columns(fields: list[str], names: list[str]) -> list[str] | None:
     """None stands for all: where a field is missing, the message lists those that there are."""
     found = [columns_for(field, names) for field in fields]
-    return [name for name in names if any(name in each for each in found)] if found and all(found) else None
+    return [name for name in names if any(name in columns for columns in found)] if found and all(found) else None
 
 
 def _rows_at_once(rows: int, size: int) -> int:

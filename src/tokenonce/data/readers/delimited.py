@@ -54,9 +54,9 @@ def _find_header(content: Content, fields: list[str], usual_delimiter: str) -> t
     for number, line in enumerate(lines, 1):
         if not line.strip(_DELIMITERS + " ") or (declared and number == 1):
             continue
-        split = {each: next(csv.reader([line], delimiter=each, quoting=quoting)) for each in delimiters}
-        named = {each: bool(fields) and all(columns_for(field, split[each]) for field in fields) for each in split}
-        delimiter = max(split, key=lambda each: (named[each], len(split[each])))
+        split = {mark: next(csv.reader([line], delimiter=mark, quoting=quoting)) for mark in delimiters}
+        named = {mark: bool(fields) and all(columns_for(field, split[mark]) for field in fields) for mark in split}
+        delimiter = max(split, key=lambda mark: (named[mark], len(split[mark])))
         cells = split[delimiter]
         dialect = {
             "delimiter": delimiter if len(cells) > 1 or len(delimiters) == 1 else _ONE_COLUMN,

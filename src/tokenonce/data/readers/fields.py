@@ -74,15 +74,17 @@ def is_null(value: Any) -> bool:
 def render(template: str, record: Any) -> str:
     """Fill in each `{field}`. `{turns:{who}: {text}}` gives a line for each item of the list `turns`."""
     parts = []
-    for literal, field, each in parse_template(template):
+    for literal, field, repeated in parse_template(template):
         parts.append(literal)
         if field is None:
             continue
         value = look_up(record, field)
-        if each and value is not None:
+        if repeated and value is not None:
             if not isinstance(value, list):
-                raise BadRecord(f"'{field}' is no list, so the template cannot repeat '{each}' for it.", "not a list")
-            value = [render(each, item) for item in value]
+                raise BadRecord(
+                    f"'{field}' is no list, so the template cannot repeat '{repeated}' for it.", "not a list"
+                )
+            value = [render(repeated, item) for item in value]
         parts.append(as_text(value))
     return "".join(parts)
 

@@ -1,6 +1,6 @@
 """JSON whose records do not keep to a line each: an array, or indented objects one after another.
 
-Python's `json` parses a record at a time from a window over the file. ijson would stream too, but it turns half a
+Python's `json` parses a record at a time from a buffer over the file. ijson would stream too, but it turns half a
 surrogate pair into "?", refuses NaN, and takes quadratic time on a long string and quadratic memory on deep nesting.
 """
 
@@ -16,7 +16,7 @@ from tokenonce.data.readers.json_lines import describe
 
 _parse = json.JSONDecoder().raw_decode
 _NOT_SPACE = re.compile(r"[^ \t\r\n]")
-_LOOKAHEAD = 16  # a number, word or escape that the window cuts looks wrong only this close to its end
+_LOOKAHEAD = 16  # a number, word or escape that the buffer cuts looks wrong only this close to its end
 
 
 def spans_lines(head: bytes) -> bool:
@@ -32,23 +32,23 @@ def spans_lines(head: bytes) -> bool:
 
 def read_json_array(content: Content) -> Iterator[tuple[int, Any]]:
     content.unit = "record"  # all may stand on one line
-    window = _Window(content)
-    while mark := window.next_mark():
+    buffer = _Buffer(content)
+    while mark := buffer.next_mark():
         if mark != "[":
-            yield from window.record()
+            yield from buffer.record()
             continue
-        window.at += 1
-        if window.next_mark() != "]":
-            yield from window.record()
-            while window.next_mark() == ",":
-                window.at += 1
-                yield from window.record()
-            if window.next_mark() != "]":
-                raise window.malformed(json.JSONDecodeError("Expecting ',' or ']'", window.text, window.at))
-        window.at += 1
+        buffer.at += 1
+        if buffer.next_mark() != "]":
+            yield from buffer.record()
+            while buffer.next_mark() == ",":
+                buffer.at += 1
+                yield from buffer.record()
+            if buffer.next_mark() != "]":
+                raise buffer.malformed(json.JSONDecodeError("Expecting ',' or ']'", buffer.text, buffer.at))
+        buffer.at += 1
 
 
-class _Window:
+class _Buffer:
     def __init__(self, content: Content) -> None:
         self.content = content
         self.texts = codecs.iterdecode(utf8_blocks(content), "utf-8", "surrogateescape")

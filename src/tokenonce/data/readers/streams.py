@@ -3,6 +3,7 @@
 import bz2
 import io
 import lzma
+import os
 import re
 import sys
 from collections.abc import Callable, Iterator
@@ -67,6 +68,19 @@ def _frames(stream: IO[bytes], new_decompressor: Callable[[], Any]) -> Iterator[
             yield frame.decompress(data, BLOCK_BYTES)
             data = b""
         data = frame.unused_data
+
+
+class CountedFile(io.FileIO):
+    """A file to put a buffer around. It reports each block that the buffer takes."""
+
+    def __init__(self, path: str | os.PathLike, on_read: Callable[[int], None]) -> None:
+        super().__init__(path)
+        self._on_read = on_read
+
+    def readinto(self, buffer: Any) -> int:
+        count = super().readinto(buffer) or 0
+        self._on_read(count)
+        return count
 
 
 class _Blocks(io.RawIOBase):

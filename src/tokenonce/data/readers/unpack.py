@@ -1,13 +1,14 @@
 """From a file to the contents inside it, through any layers of compression and archives."""
 
 import errno
+import io
 import lzma
 import os
 import stat
 import tarfile
 import zipfile
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
@@ -17,7 +18,7 @@ from isal import isal_zlib
 from tokenonce.config.reading import Reading
 from tokenonce.data.readers.content import BLOCK_BYTES, FETCH_AGAIN, Content, Skip
 from tokenonce.data.readers.names import format_hint, is_corpus_file
-from tokenonce.data.readers.streams import ZstdError, blocks_of, compression_of, decompress, stream_of
+from tokenonce.data.readers.streams import CountedFile, ZstdError, blocks_of, compression_of, decompress, stream_of
 
 MAX_LAYERS = 8
 
@@ -33,10 +34,12 @@ _DAMAGE += (OSError, ValueError, NotImplementedError)  # how gzip, bz2 and zipfi
 _OFFICE_FILES = {"[Content_Types].xml", "META-INF/manifest.xml", "META-INF/container.xml"}  # docx, odt, epub and kin
 
 
-def unpack(path: str | os.PathLike, name: str, reading: Reading, skip: Skip) -> Iterator[Content]:
+def unpack(
+    path: str | os.PathLike, name: str, reading: Reading, skip: Skip, on_read: Callable[[int], None] | None = None
+) -> Iterator[Content]:
     """Each content must be read before the next is asked for."""
-    with open(path, "rb", buffering=BLOCK_BYTES) as file:
-        head = file.peek()  # type: ignore[attr-defined]
+    with io.BufferedReader(CountedFile(path, on_read) if on_read else io.FileIO(path), BLOCK_BYTES) as file:
+        head = file.peek()
         yield from _open(Content(name, "", format_hint(name), reading, skip, head, file, on_disk=True), MAX_LAYERS)
 
 
@@ -57,8 +60,8 @@ def _open(content: Content, layers: int) -> Iterator[Content]:
     else:
         yield content
         return
-    for each in inner:
-        yield from _open(each, layers - 1)
+    for inner_content in inner:
+        yield from _open(inner_content, layers - 1)
 
 
 def _zip_members(content: Content) -> Iterator[Content]:

@@ -6,7 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tokenonce.config.base import Json
+from tokenonce.config.objective import Objective, Targets
+from tokenonce.store.records import TokenizerFacts
 
 
 class Window(NamedTuple):
@@ -19,18 +20,18 @@ class Window(NamedTuple):
 class Framing:
     """How a model is shown a text."""
 
-    tokenizer: Json  # its record
-    objective: str
+    tokenizer: TokenizerFacts
+    objective: Objective
     context: int
 
     @property
     def room(self) -> int:
         """The most tokens that one window scores. A masked model also sees its start and end tokens."""
-        return self.context if self.objective == "causal" else self.context - len(self._start) - 1
+        return self.context if self.objective.targets is Targets.NEXT_TOKEN else self.context - len(self._start) - 1
 
     def windows(self, ids: np.ndarray, rows: np.ndarray) -> Iterator[Window]:
         """Windows that score each token of each continuation once. Only a whole text may take several."""
-        cut, end = self._causal if self.objective == "causal" else self._masked, 0
+        cut, end = self._for_next_token if self.objective.targets is Targets.NEXT_TOKEN else self._for_masking, 0
         for number, (context, tokens) in enumerate(rows[["context", "tokens"]].tolist()):
             start, end = end, end + context + tokens
             for window, scored in cut(ids[start:end], context):
@@ -40,7 +41,7 @@ class Framing:
     def _start(self) -> list[int]:
         return [] if self.tokenizer["start_id"] is None else [self.tokenizer["start_id"]]
 
-    def _causal(self, ids: np.ndarray, context: int) -> Iterator[tuple[np.ndarray, range]]:
+    def _for_next_token(self, ids: np.ndarray, context: int) -> Iterator[tuple[np.ndarray, range]]:
         """A window holds one token more than the model sees, since the last is only predicted."""
         front = self._start
         if not (front or context):
@@ -52,7 +53,7 @@ class Framing:
             start = max(0, end - self.room - 1)
             yield ids[start:end], range(first - start, end - start)
 
-    def _masked(self, ids: np.ndarray, context: int) -> Iterator[tuple[np.ndarray, range]]:
+    def _for_masking(self, ids: np.ndarray, context: int) -> Iterator[tuple[np.ndarray, range]]:
         front, back = np.array(self._start, ids.dtype), np.array([self.tokenizer["eos_id"]], ids.dtype)
         for first in range(context, len(ids), self.room):
             end = min(first + self.room, len(ids))

@@ -11,6 +11,7 @@ from tokenonce.data.tokenizers.folder import read_folder
 from tokenonce.data.tokenizers.special import name_tokens, template
 from tokenonce.store import Store
 from tokenonce.store.keys import make_key
+from tokenonce.store.records import TokenizerRecord
 
 _CARRIED_OVER = ("chat_template", "model_max_length", "padding_side", "truncation_side", "model_input_names")
 # A class of transformers rebuilds its tokenizer from the vocabulary alone, and for some types of model (qwen2) it is
@@ -18,7 +19,7 @@ _CARRIED_OVER = ("chat_template", "model_max_length", "padding_side", "truncatio
 _AS_IT_STANDS = {"tokenizer_class": "", "clean_up_tokenization_spaces": False}
 
 
-def adopt(store: Store, key: str, folder: Path, eos_token: str | None) -> Json:
+def adopt(store: Store, key: str, folder: Path, eos_token: str | None) -> TokenizerRecord:
     """Commit the record of kind "tokenizer" for a folder of tokenizer files."""
     tokenizer, definition, config = read_folder(folder)
     named = name_tokens(tokenizer, config, eos_token)
@@ -69,7 +70,7 @@ def _deciding(definition: Json) -> Json:
 def _options_in_use(value: Any) -> Any:
     """Releases add options that are off by default, and write "off" in several ways."""
     if isinstance(value, list):
-        return [_options_in_use(each) for each in value]
+        return [_options_in_use(member) for member in value]
     if isinstance(value, dict):
         return {
             name: _options_in_use(option)

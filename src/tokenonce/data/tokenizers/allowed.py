@@ -1,7 +1,8 @@
 """Which tokenizers the fast engine may run.
 
 gigatoken loads some configurations that it does not implement, and then gives wrong ids without a word. So only those
-that tests/tokenizer/test_fast.py compares with the reference are allowed, and an option not known here is a refusal.
+that tests/data/tokenizers/test_fast.py compares with the reference are allowed, and an option not known here is a
+refusal.
 """
 
 from tokenonce.config.base import Json
@@ -66,7 +67,7 @@ def _added_tokens_refusal(added: list[Json]) -> str | None:
         kind = {token["content"] for token in ordinary if token["normalized"] == normalized}
         beginnings = {content[:length] for content in kind for length in range(1, len(content))}
         for other in {token["content"] for token in added} - kind:
-            if any(other[at:] in beginnings for at in range(len(other))) or any(each in other for each in kind):
+            if any(other[at:] in beginnings for at in range(len(other))) or any(content in other for content in kind):
                 return f"its added token {other!r} can overlap another"
     return None
 

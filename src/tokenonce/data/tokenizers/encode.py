@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING
 import numpy as np
 import orjson
 
-from tokenonce.config.base import Json
 from tokenonce.data.tokenizers.allowed import refusal
 from tokenonce.data.tokenizers.reference import Reference
 from tokenonce.store import Store
+from tokenonce.store.records import TokenizerFacts
 
 if TYPE_CHECKING:
     from tokenonce.data.tokenizers.fast import Fast
@@ -19,7 +19,7 @@ SAMPLE_BYTES = 2048  # of each batch, encoded by both engines
 
 
 class Encoder:
-    def __init__(self, store: Store, record: Json) -> None:
+    def __init__(self, store: Store, record: TokenizerFacts) -> None:
         self.record = record
         self._path = store.path(record["files"]["tokenizer.json"])
         self._reference = Reference(self._path.read_bytes())

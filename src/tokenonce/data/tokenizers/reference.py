@@ -31,7 +31,7 @@ class Reference:
         for owners, group in self._groups(texts):
             for owner, ids in zip(owners, self.ids(group), strict=True):
                 parts[owner].append(np.array(ids, np.uint32))
-        return [each[0] if len(each) == 1 else np.concatenate(each) for each in parts]
+        return [of_text[0] if len(of_text) == 1 else np.concatenate(of_text) for of_text in parts]
 
     def ids(self, texts: list[str]) -> list[list[int]]:
         try:

@@ -4,10 +4,11 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from tokenonce.config.objective import Targets
 from tokenonce.data.dataset import Dataset
 from tokenonce.model.batches.order import derive
 from tokenonce.model.batches.rows import Layout, Row
-from tokenonce.model.batches.sequences import Stretches, stretch_tables
+from tokenonce.model.batches.sequences import DocumentSequences, stretch_tables
 
 
 def validation_rows(dataset: Dataset, source: int, layout: Layout) -> Iterator[Row]:
@@ -17,17 +18,18 @@ def validation_rows(dataset: Dataset, source: int, layout: Layout) -> Iterator[R
 
 def scores_all_text(layout: Layout) -> bool:
     """Whether bits per byte apply. A document on its own has nothing to predict its first token from."""
-    return layout.objective == "causal" and (layout.packing == "packed" or layout.tokenizer["start_id"] is not None)
+    predicts_first_token = layout.packing == "packed" or layout.tokenizer["start_id"] is not None
+    return layout.objective.targets is Targets.NEXT_TOKEN and predicts_first_token
 
 
 def _sequences(dataset: Dataset, source: int, layout: Layout) -> Iterator[np.ndarray]:
     if layout.packing == "documents":
         for table in stretch_tables(dataset, "validation", source, layout.length):
-            yield from map(Stretches(dataset, table, 0).read, range(len(table)))
+            yield from map(DocumentSequences(dataset, table, 0).read, range(len(table)))
         return
     extent = dataset.extent("validation", source)
     before = np.array([layout.tokenizer["eos_id"]])  # so that the first token is predicted too
     for start in extent[:: layout.length]:
         tokens = dataset.read("validation", start, min(layout.length, extent.stop - start))
-        yield np.concatenate([before, tokens]) if layout.objective == "causal" else tokens
+        yield np.concatenate([before, tokens]) if layout.objective.targets is Targets.NEXT_TOKEN else tokens
         before = tokens[-1:]

@@ -8,11 +8,11 @@ from functools import cached_property
 
 import numpy as np
 
-from tokenonce.config.base import Json
 from tokenonce.config.training import Training
 from tokenonce.data.dataset import Dataset
 from tokenonce.model.batches.order import derive, interleave, shuffled
 from tokenonce.model.batches.sequences import Sequences, training_sequences
+from tokenonce.store.records import StretchTable
 
 Turn = tuple[int, int]  # a part of the mixture, and how many sequences it gave before
 
@@ -69,7 +69,9 @@ class Mixture:
         return part.read(shuffled(number, len(part), key), key)
 
 
-def open_mixture(dataset: Dataset, weights: list[float] | None, training: Training, stretches: Json | None) -> Mixture:
+def open_mixture(
+    dataset: Dataset, weights: list[float] | None, training: Training, stretches: StretchTable | None
+) -> Mixture:
     """`stretches` is what `write_stretches` gave, under `packing: documents`."""
     parts = training_sequences(dataset, training.sequence_length, weights is not None, stretches)
     return Mixture(parts, weights or [1.0], training)

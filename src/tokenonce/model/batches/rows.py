@@ -7,8 +7,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tokenonce.config.base import Json
+from tokenonce.config.objective import Objective, Targets
 from tokenonce.config.training import Training
+from tokenonce.store.records import TokenizerFacts
 
 UNSCORED = -100  # as in transformers' labels
 
@@ -30,8 +31,8 @@ class Batch(NamedTuple):
 class Layout:
     """How a run turns tokens into rows."""
 
-    tokenizer: Json  # its record
-    objective: str
+    tokenizer: TokenizerFacts
+    objective: Objective
     length: int
     packing: str = "packed"
     mask_probability: float = 0.15
@@ -39,7 +40,7 @@ class Layout:
     def row(self, tokens: np.ndarray, mask_key: int) -> Row:
         """`tokens` may hold one more than `length`, which is the last position's target."""
         ids = tokens[: self.length]
-        if self.objective == "masked":
+        if self.objective.targets is Targets.MASKED_TOKENS:
             return self._masked(ids, np.random.Generator(np.random.PCG64(mask_key)))
         targets = np.full(len(ids), UNSCORED)
         targets[: len(tokens) - 1] = tokens[1:]
@@ -72,12 +73,14 @@ class Layout:
 
     def _masked(self, ids: np.ndarray, random: np.random.Generator) -> Row:
         """Of the chosen tokens, 80% become the mask token, 10% another token, and 10% stay."""
+        mask_id = self.tokenizer["mask_id"]
+        assert mask_id is not None  # the gate has checked
         choice, fate, other = random.random((3, len(ids)))
         choice[self._is_special[ids]] = 2
         chosen = choice < self.mask_probability
         chosen[choice.argmin()] = choice.min() < 1  # at least one, so that a short line teaches something
         replacements = self._ordinary[(other * len(self._ordinary)).astype(np.int64)]
-        disguised = np.where(fate < 0.8, self.tokenizer["mask_id"], np.where(fate < 0.9, replacements, ids))
+        disguised = np.where(fate < 0.8, mask_id, np.where(fate < 0.9, replacements, ids))
         return Row(np.where(chosen, disguised, ids), np.where(chosen, ids, UNSCORED))
 
     @cached_property
@@ -92,5 +95,5 @@ class Layout:
         return np.flatnonzero(~self._is_special)
 
 
-def training_layout(tokenizer: Json, objective: str, training: Training) -> Layout:
+def training_layout(tokenizer: TokenizerFacts, objective: Objective, training: Training) -> Layout:
     return Layout(tokenizer, objective, training.sequence_length, training.packing, training.mask_probability)

@@ -1,20 +1,20 @@
-"""Cutting a split into numbered sequences: windows on its stream of tokens, or stretches of single documents."""
+"""Cutting a split into numbered sequences: packed along its stream of tokens, or stretches of single documents."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from tokenonce.config.base import Json
 from tokenonce.data.arrays import ArrayWriter, map_array
 from tokenonce.data.dataset import Dataset
+from tokenonce.store.records import SplitName, StretchTable
 
 # A sequence within one document. Its `size` counts the next token too, where the document goes on.
 STRETCH_ROW = np.dtype([("start", "<u8"), ("shard", "<u4"), ("size", "<u4")])
 
 
 @dataclass(frozen=True)
-class Windows:
+class PackedSequences:
     """Sequences of `length` tokens along part of the training stream, each with the token that follows it."""
 
     dataset: Dataset
@@ -33,13 +33,13 @@ class Windows:
         return self.length
 
     def read(self, number: int, epoch_key: int) -> np.ndarray:
-        # What is too short for a window falls differently in each epoch, so that no token is always left out.
+        # What is too short for a sequence falls differently in each epoch, so that no token is always left out.
         start = self.extent.start + number * self.length + epoch_key % (self.tokens % self.length + 1)
         return self.dataset.read("train", start, min(self.length + 1, self.extent.stop - start))
 
 
 @dataclass(frozen=True)
-class Stretches:
+class DocumentSequences:
     """Sequences that each lie within one document."""
 
     dataset: Dataset
@@ -58,10 +58,10 @@ class Stretches:
         return self.dataset.tokens(shard)[start : start + size].astype(np.int64)
 
 
-Sequences = Windows | Stretches
+Sequences = PackedSequences | DocumentSequences
 
 
-def stretch_tables(dataset: Dataset, split: str, source: int, length: int) -> Iterator[np.ndarray]:
+def stretch_tables(dataset: Dataset, split: SplitName, source: int, length: int) -> Iterator[np.ndarray]:
     """A source's documents as STRETCH_ROWs, a shard at a time. One longer than `length` takes several."""
     for shard, about in enumerate(dataset.shards):
         if about["source"] == source:
@@ -75,8 +75,8 @@ def stretch_tables(dataset: Dataset, split: str, source: int, length: int) -> It
             yield table
 
 
-def write_stretches(dataset: Dataset, length: int) -> Json:
-    """Store the table of all training stretches. Gives its `file`, and the row at which each source `ends`."""
+def write_stretches(dataset: Dataset, length: int) -> StretchTable:
+    """Store the table of all training stretches."""
     ends = []
     with ArrayWriter(dataset.store, STRETCH_ROW) as out:
         for source in range(len(dataset.sources)):
@@ -86,12 +86,14 @@ def write_stretches(dataset: Dataset, length: int) -> Json:
         return {"file": out.keep(), "ends": ends}
 
 
-def training_sequences(dataset: Dataset, length: int, by_source: bool, stretches: Json | None) -> list[Sequences]:
+def training_sequences(
+    dataset: Dataset, length: int, by_source: bool, stretches: StretchTable | None
+) -> list[Sequences]:
     """The sequences of each source, or of all as one. With `stretches`, they keep within documents."""
     sources: Sequence[int | None] = range(len(dataset.sources)) if by_source else [None]
     extents = [dataset.extent("train", source) for source in sources]
     if stretches is None:
-        return [Windows(dataset, extent, length) for extent in extents]
+        return [PackedSequences(dataset, extent, length) for extent in extents]
     table = map_array(dataset.store.path(stretches["file"]))
     tables = np.split(table, stretches["ends"][:-1]) if by_source else [table]
-    return [Stretches(dataset, part, len(extent)) for part, extent in zip(tables, extents, strict=True)]
+    return [DocumentSequences(dataset, part, len(extent)) for part, extent in zip(tables, extents, strict=True)]

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from tokenonce.config.base import Json
 from tokenonce.config.errors import UserError
 from tokenonce.config.lineage import last_training, objective_of
+from tokenonce.config.objective import OBJECTIVES
 from tokenonce.plan.data.tasks import task_tokens
 from tokenonce.plan.planner import Planner, Subject
 from tokenonce.plan.runs import models as origins
@@ -80,7 +81,7 @@ def _fitted(plan: Planner, name: str, task: str, tokens: Json, tokenizer: Json, 
 
     spec, longest = plan.config.tasks[task], tokens["longest"]
     context = min(model_context, spec.max_length or model_context)
-    room = Framing(tokenizer, objective_of(plan.config.runs, name), context).room
+    room = Framing(tokenizer, OBJECTIVES[objective_of(plan.config.runs, name)], context).room
     if room < (needed := 1 if spec.type == "perplexity" else longest["tokens"]):
         what = "choice" if spec.type == "multiple_choice" else "last word"
         problem = "has no room for text" if needed == 1 else f"has a {what} of {needed:,} tokens"

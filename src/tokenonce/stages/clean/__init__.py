@@ -1,1 +1,1 @@
-"""Cutting raw files into pieces, and cleaning the pieces."""
+"""The stage `clean`: repairing a piece's documents, and dropping those that a step rejects."""

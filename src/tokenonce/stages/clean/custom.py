@@ -2,44 +2,33 @@
 
 import contextlib
 import importlib
-import os
 import sys
-import tempfile
-import traceback
 from collections.abc import Iterator
-from pathlib import Path
 
 import numpy as np
 
-from tokenonce.config.base import Json
 from tokenonce.config.errors import UserError
 from tokenonce.stages.clean.verdict import Drop, Judge, Verdict
 from tokenonce.store import Store
-from tokenonce.store.usercode import lay_out
-
-_PREFIX = "tokenonce-step-"
+from tokenonce.store.records import UserCode
+from tokenonce.store.usercode import copy_out, forget_modules, place_in_copies, search_path
 
 
 @contextlib.contextmanager
-def among_copies(store: Store, steps: list[Json]) -> Iterator[None]:
+def among_copies(store: Store, steps: list[UserCode]) -> Iterator[None]:
     """Work and import there, in place of the project's folder. Modules load afresh, so no piece affects the next."""
-    search_path = sys.path
-    with tempfile.TemporaryDirectory(prefix=_PREFIX) as folder:
-        for step in steps:
-            lay_out(store, step["files"], folder)
-        sys.path = [folder, *(entry for entry in search_path if entry not in ("", os.getcwd()))]
+    usual_path = sys.path
+    with copy_out(store, {place: file for step in steps for place, file in step["files"].items()}) as folder:
+        sys.path = search_path(folder)
         try:
             with contextlib.chdir(folder):
                 yield
         finally:
-            for name, module in list(sys.modules.items()):
-                facts = getattr(module, "__dict__", {})
-                if folder in f"{facts.get('__file__')} {facts.get('__path__')}":
-                    del sys.modules[name]
-            sys.path = search_path
+            forget_modules(folder)
+            sys.path = usual_path
 
 
-def custom_judge(step: Json) -> Judge:
+def custom_judge(step: UserCode) -> Judge:
     module, _, name = step["entry"].partition(":")
     with _blaming(step, "could not be loaded"):
         function = getattr(importlib.import_module(module), name)
@@ -61,14 +50,13 @@ def custom_judge(step: Json) -> Judge:
 
 
 @contextlib.contextmanager
-def _blaming(step: Json, what: str) -> Iterator[None]:
+def _blaming(step: UserCode, what: str) -> Iterator[None]:
     try:
         yield
     except MemoryError:
         raise
     except (Exception, SystemExit) as error:
-        own = [frame for frame in traceback.extract_tb(error.__traceback__) if _PREFIX in frame.filename]
-        where = f" ({Path(own[-1].filename).name}, line {own[-1].lineno})" if own else ""
+        where = place_in_copies(error)
         cure = (
             "List any file that it reads under `files`." if isinstance(error, OSError) else "Correct it and run again."
         )

@@ -32,7 +32,7 @@ def judge_quality(texts: list[str], rules: GopherQuality) -> list[Verdict]:
         _stop_words(tokens, rules.stop_words or ()).tolist(),
         strict=True,
     )
-    faults = (_fault(text, Counts(*each), rules) for text, each in zip(texts, counts, strict=True))
+    faults = (_fault(text, Counts(*numbers), rules) for text, numbers in zip(texts, counts, strict=True))
     return [Drop(fault) if fault else text for text, fault in zip(texts, faults, strict=True)]
 
 

@@ -35,9 +35,9 @@ def repair_whitespace(text: str) -> str:
     lines = text.replace("\xad", "").replace("\xa0", " ").splitlines()
     for number, line in enumerate(lines):
         lines[number] = line = line.rstrip()
-        words = line.lstrip()
-        if "  " in words or not words.isprintable():  # the only printable space is the plain one
-            lines[number] = line.removesuffix(words) + " ".join(words.split())
+        unindented = line.lstrip()
+        if "  " in unindented or not unindented.isprintable():  # the only printable space is the plain one
+            lines[number] = line.removesuffix(unindented) + " ".join(unindented.split())
     return join_lines(lines)
 
 

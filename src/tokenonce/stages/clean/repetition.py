@@ -6,7 +6,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from tokenonce.config.cleaning import GopherRepetition
-from tokenonce.data.words import Stretches, scramble
+from tokenonce.data.words import RollingHash, scramble
 from tokenonce.stages.clean.lines import repeats
 from tokenonce.stages.clean.tokens import LONGEST, Tokens, split_tokens
 from tokenonce.stages.clean.verdict import Drop, Verdict
@@ -56,13 +56,13 @@ def _recurring(tokens: Tokens, owners: np.ndarray, longest: int) -> Iterator[tup
 
     Only an n-gram whose beginning recurs can recur, so each round sorts fewer than the last.
     """
-    stretches, room = Stretches(tokens.hashes), tokens.room()
+    rolling, room = RollingHash(tokens.hashes), tokens.room()
     salts = scramble(owners.astype(np.uint64))
     starts = np.arange(len(owners))
     for n in range(2, longest + 1):
         starts = starts[room[starts] >= n]
         # The position rides in the hash's low bits, since sorting is several times faster than argsort.
-        keys = np.sort((stretches.hash(starts, starts + n) ^ salts[starts]) & ~_POSITION | starts.astype(np.uint64))
+        keys = np.sort((rolling.hash(starts, starts + n) ^ salts[starts]) & ~_POSITION | starts.astype(np.uint64))
         same = np.zeros(len(keys) + 1, bool)
         same[1:-1] = keys[1:] ^ keys[:-1] <= _POSITION
         recurs = same[:-1] | same[1:]

@@ -5,7 +5,7 @@ from functools import partial
 
 from tokenonce.config.base import Json
 from tokenonce.config.cleaning import C4, FineWeb, GopherQuality, GopherRepetition, Mask
-from tokenonce.data.words import batches
+from tokenonce.data.words import fitting_together
 from tokenonce.stages.clean import lines, mask, quality, repair, repetition
 from tokenonce.stages.clean.tokens import LONGEST
 from tokenonce.stages.clean.verdict import Drop, Judge, Verdict
@@ -41,7 +41,7 @@ def _one_by_one(judge: Callable[[str], Verdict]) -> Judge:
 def _in_batches(judge: Judge) -> Judge:
     def judge_all(texts: list[str]) -> list[Verdict]:
         verdicts: list[Verdict] = []
-        for batch in batches(map(len, texts)):
+        for batch in fitting_together(map(len, texts)):
             too_long = len(texts[batch.start]) > LONGEST
             verdicts += [Drop(f"over {LONGEST:,} characters")] if too_long else judge(texts[batch])
         return verdicts

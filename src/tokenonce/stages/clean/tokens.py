@@ -16,7 +16,7 @@ from tokenonce.data.words import (
     SPACE,
     SYMBOL,
     Characters,
-    Stretches,
+    RollingHash,
     Words,
     characters,
     edges,
@@ -39,7 +39,9 @@ def split_tokens(texts: list[str]) -> Tokens:
     text = characters(texts)
     starts, ends = edges(text.kinds != SPACE, _breaks(text))
     kinds = np.bitwise_or.reduceat(text.kinds, starts)
-    return Tokens(Stretches(text.codes).hash(starts, ends), np.searchsorted(starts, text.bounds), ends - starts, kinds)
+    return Tokens(
+        RollingHash(text.codes).hash(starts, ends), np.searchsorted(starts, text.bounds), ends - starts, kinds
+    )
 
 
 def _breaks(text: Characters) -> np.ndarray:

@@ -2,19 +2,31 @@
 
 from collections import Counter
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager
 from dataclasses import dataclass, field
+from functools import partial
+from typing import Any, TypedDict
 
 from tokenonce.config.base import Json
 from tokenonce.data.pieces import read_piece, write_piece
+from tokenonce.job.job import Item as JobItem
 from tokenonce.job.job import Job
 from tokenonce.job.stages import Worker
 from tokenonce.stages.clean.repair import repair_unicode
 from tokenonce.stages.clean.verdict import Drop, Judge
 from tokenonce.store import Store
+from tokenonce.store.records import Piece
 
 EXAMPLES = 3  # of each reason in each piece
 EMPTIED = Drop("nothing left")
+
+
+class Settings(TypedDict):
+    steps: list[tuple[str, Any]]  # each one's name, with its settings or, for a user's own, its UserCode
+
+
+class Item(JobItem):
+    piece: Piece
 
 
 @dataclass
@@ -59,32 +71,44 @@ class _Cleaner:
 
 
 def open_worker(job: Job) -> Worker:
-    return lambda item: run(job, item)
+    settings: Settings = job.settings
+    built_in = {
+        name: _built_in_judge(name, step)
+        for name, step in settings["steps"]
+        if name != "unicode" and "entry" not in step
+    }
+    return partial(_clean, job, settings, built_in)
 
 
-def run(job: Job, item: Json) -> None:
-    store, piece, steps = job.store, item["piece"], job.settings["steps"]
-    if not job.force and store.finished("clean", item["key"]):
-        return
-    with _judges(store, steps) as judges:
+def _clean(job: Job, settings: Settings, built_in: dict[str, Judge], item: Item) -> None:
+    store, piece, steps = job.store, item["piece"], settings["steps"]
+    with _judges(store, settings, built_in) as judges:
         cleaner = _Cleaner(any(name == "unicode" for name, _ in steps), judges)
         if steps:
-            piece = write_piece(store, map(cleaner.clean, read_piece(store, piece)))
-    facts = {name: piece[name] for name in ("content", "documents", "bytes")}
+            piece = write_piece(store, map(cleaner.clean, read_piece(store, piece, job.progress.advance)))
+        else:
+            job.progress.advance(piece["bytes"])
+    facts = {"content": piece["content"], "documents": piece["documents"], "bytes": piece["bytes"]}
     store.commit(
         "clean", item["key"], {"text": piece["file"]}, **facts, dropped=cleaner.dropped, examples=cleaner.examples
     )
 
 
+def _built_in_judge(name: str, settings: Json) -> Judge:
+    from tokenonce.stages.clean.steps import make_judge  # `minimal` is spared NumPy, which costs more than a piece
+
+    return make_judge(name, settings)
+
+
 @contextmanager
-def _judges(store: Store, steps: list[tuple[str, Json]]) -> Iterator[list[tuple[str, Judge]]]:
-    steps = [step for step in steps if step[0] != "unicode"]
-    if not steps:  # spare `minimal` the imports: NumPy alone costs more than a small piece
-        yield []
+def _judges(store: Store, settings: Settings, built_in: dict[str, Judge]) -> Iterator[list[tuple[str, Judge]]]:
+    """All in their order. A user's own are loaded for this piece alone."""
+    steps = [(name, step) for name, step in settings["steps"] if name != "unicode"]
+    own = [step for name, step in steps if name not in built_in]
+    if not own:
+        yield list(built_in.items())
         return
     from tokenonce.stages.clean.custom import among_copies, custom_judge
-    from tokenonce.stages.clean.steps import make_judge
 
-    own = [settings for _, settings in steps if "entry" in settings]
-    with among_copies(store, own) if own else nullcontext():
-        yield [(name, custom_judge(step) if step in own else make_judge(name, step)) for name, step in steps]
+    with among_copies(store, own):
+        yield [(name, built_in.get(name) or custom_judge(step)) for name, step in steps]

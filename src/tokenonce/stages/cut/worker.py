@@ -4,36 +4,55 @@ Cutting comes before cleaning so that one huge file does not make the slow stage
 """
 
 import math
+import os
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import nullcontext
+from functools import partial
 from itertools import chain
+from typing import NotRequired, TypedDict
 
 from tokenonce.config.base import Json
 from tokenonce.config.source import Reading
-from tokenonce.data.lines import Origins
+from tokenonce.data.lines import LineNumbers, lines_file
 from tokenonce.data.pieces import BATCH_BYTES, write_piece
 from tokenonce.data.readers import read_documents
+from tokenonce.job.job import Item as JobItem
 from tokenonce.job.job import Job
 from tokenonce.job.stages import Worker
 from tokenonce.stages.cut.boundaries import Boundaries
 from tokenonce.store.keys import make_key
+from tokenonce.store.records import CutFacts, CutPiece, Files
 from tokenonce.store.stamps import reading
 
 EXAMPLES = 5  # of each reason for skipping a record
 
 
+class Settings(TypedDict):
+    reading: Json  # a Reading, without its defaults
+    shard_size: int
+
+
+class Item(JobItem):
+    name: str  # as the user calls the file
+    path: str
+    recipe: str  # the key of all that decides the pieces, but for the file's bytes
+    limit: int | None  # the bytes of text to take
+    sha256: NotRequired[str]  # of a download. A local file is hashed here.
+    stamp_only: NotRequired[bool]  # the planner did not know the file's hash, so it may have been cut before
+
+
 def open_worker(job: Job) -> Worker:
-    return lambda item: run(job, item)
+    return partial(_make_pieces, job)
 
 
-def run(job: Job, item: Json) -> None:
+def _make_pieces(job: Job, item: Item) -> None:
     with nullcontext(item["sha256"]) if "sha256" in item else reading(job.ledger, item["path"]) as sha256:
         whole, limit = make_key("cut", sha256, item["recipe"]), item.get("limit")
         key = make_key("cut", sha256, item["recipe"], limit) if limit else whole
         # A file that is read only for its stamp needs no pieces: they may have been discarded on purpose.
-        look_up = job.store.record if item.get("stamp_only") else job.store.finished
-        if not job.force and look_up("cut", key):
+        is_known = item.get("stamp_only") and not job.force and job.store.record("cut", key)
+        if is_known or job.may_skip("cut", key):
             return
         made = _cut(job, item)
     # Only now is it certain that the bytes which were cut are those which were hashed.
@@ -42,7 +61,9 @@ def run(job: Job, item: Json) -> None:
         job.store.commit("cut", whole, **made)
 
 
-def _cut(job: Job, item: Json) -> Json:
+def _cut(job: Job, item: Item) -> CutFacts:
+    settings: Settings = job.settings
+    unread = os.path.getsize(item["path"])
     dropped: Counter[str] = Counter()
     examples: dict[str, list[str]] = {}
 
@@ -51,9 +72,15 @@ def _cut(job: Job, item: Json) -> Json:
         if dropped[reason] <= EXAMPLES:
             examples.setdefault(reason, []).append(where)
 
+    def count(size: int) -> None:
+        nonlocal unread
+        size = min(size, unread)  # a format with an index reads some blocks twice
+        unread -= size
+        job.progress.advance(size)
+
     def documents() -> Iterator[tuple[str, int, bytes]]:
         lacking = item.get("limit") or math.inf
-        for document in read_documents(item["path"], item["name"], Reading.restore(job.settings["reading"]), skip):
+        for document in read_documents(item["path"], item["name"], Reading.restore(settings["reading"]), skip, count):
             member, line, text = document
             # Decoding every text would be slow, and most show by their first byte that they are not blank.
             if text and (32 < text[0] < 128 or not text.decode().isspace()):
@@ -64,13 +91,13 @@ def _cut(job: Job, item: Json) -> Json:
             else:
                 skip("empty", f"{member} line {line}".lstrip())
 
-    stream, ends_piece = documents(), Boundaries(job.settings["shard_size"]).ends_piece
+    stream, ends_piece = documents(), Boundaries(settings["shard_size"]).ends_piece
 
-    def batches(first: tuple[str, int, bytes], origins: Origins) -> Iterator[list[bytes]]:
+    def up_to_boundary(first: tuple[str, int, bytes], lines: LineNumbers) -> Iterator[list[bytes]]:
         batch, size = [], 0
         for member, line, text in chain([first], stream):
             batch.append(text)
-            origins.add(member, line)
+            lines.add(member, line)
             if ends_piece(text):
                 break
             size += len(text)
@@ -79,15 +106,23 @@ def _cut(job: Job, item: Json) -> Json:
                 batch, size = [], 0
         yield batch
 
-    files: Json = {}
-    pieces = []
+    files: Files = {}
+    pieces: list[CutPiece] = []
     for number, first in enumerate(stream):
-        origins = Origins()
-        piece = write_piece(job.store, batches(first, origins))
-        files[str(number)] = piece.pop("file")
-        if file := origins.keep(job.store):
-            files[f"{number}.origins"] = file
-        pieces.append({**piece, "first_line": first[1]})
+        lines = LineNumbers()
+        piece = write_piece(job.store, up_to_boundary(first, lines))
+        files[str(number)] = piece["file"]
+        if file := lines.keep(job.store):
+            files[lines_file(number)] = file
+        pieces.append(
+            {
+                "content": piece["content"],
+                "documents": piece["documents"],
+                "bytes": piece["bytes"],
+                "first_line": first[1],
+            }
+        )
+    count(unread)  # what lay beyond the limit, or in other columns
     if unreadable := {reason: count for reason, count in dropped.items() if reason not in ("empty", "where")}:
         counts = ", ".join(f"{count:,} ({why}, first at {examples[why][0]})" for why, count in unreadable.items())
         job.say(f"{item['name']}: skipped {counts}")

@@ -1,1 +1,1 @@
-"""Selections over shards: duplicates, and documents that share text with a task. Nothing here tokenizes."""
+"""The stage `dedup`: which of a dataset's documents repeat another. Nothing here tokenizes."""

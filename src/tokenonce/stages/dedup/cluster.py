@@ -5,7 +5,7 @@ pairs into clusters, on disk where need be.
 """
 
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
 import duckdb
@@ -15,16 +15,23 @@ from tokenonce.config.errors import UserError
 
 PARTITION_ROWS = 1 << 21  # the mean of a file, and the most that are read or dealt at a time
 LEAST_MEMORY_MB = 400
+PASSES = 2  # over the keys: one deals them into files, and one compares them
 
 
-def later_copies(batches: Iterable[np.ndarray], rows: int, folder: Path, threads: int = 1) -> Iterator[np.ndarray]:
+def later_copies(
+    batches: Iterable[np.ndarray],
+    rows: int,
+    folder: Path,
+    threads: int = 1,
+    advance: Callable[[int], None] = lambda size: None,
+) -> Iterator[np.ndarray]:
     """Nodes that are linked, by any chain of equal keys, to a lower node.
 
     The batches hold about `rows` records of a `node` and a key, which is `hash` and any other fields. The low 63 bits
-    of the nodes come back in order.
+    of the nodes come back in order. `advance` hears of the bytes of keys that each pass has dealt with.
     """
     folder.mkdir()
-    partitions = _deal(batches, -(-rows // PARTITION_ROWS), folder)
+    partitions = _deal(batches, -(-rows // PARTITION_ROWS), folder, advance)
     settings: dict[str, str | bool | int | float | list[str]] = {
         "threads": min(threads, _memory_mb() // 200),  # each needs buffers of its own
         "memory_limit": f"{_memory_mb()}MB",
@@ -35,6 +42,7 @@ def later_copies(batches: Iterable[np.ndarray], rows: int, folder: Path, threads
             database.execute("SET enable_progress_bar = false; CREATE TEMP TABLE links (high UBIGINT, low UBIGINT)")
             for path, dtype in partitions.items():
                 _link_equal_keys(database, np.memmap(path, dtype, "r").view(np.ndarray))
+                advance(path.stat().st_size)
                 path.unlink()
             _join_clusters(database)
             database.execute(f"SELECT high & {2**63 - 1} AS number FROM links ORDER BY number")
@@ -50,7 +58,9 @@ def _memory_mb() -> int:
     return max(LEAST_MEMORY_MB, int(os.environ.get("SLURM_MEM_PER_NODE", 0)) // 2)
 
 
-def _deal(batches: Iterable[np.ndarray], count: int, folder: Path) -> dict[Path, np.dtype]:
+def _deal(
+    batches: Iterable[np.ndarray], count: int, folder: Path, advance: Callable[[int], None]
+) -> dict[Path, np.dtype]:
     written = {}
     for batch in _gathered(batches):
         partition = (batch["hash"] % np.uint64(count)).astype(np.min_scalar_type(count))
@@ -60,6 +70,7 @@ def _deal(batches: Iterable[np.ndarray], count: int, folder: Path) -> dict[Path,
                 written[folder / str(number)] = rows.dtype
                 with open(folder / str(number), "ab") as file:
                     file.write(rows.data)
+        advance(batch.nbytes)
     return written
 
 

@@ -3,22 +3,22 @@
 import hashlib
 from pathlib import Path
 
-from tokenonce.config.base import Json
 from tokenonce.config.errors import UserError
 from tokenonce.config.reading import Reading
 from tokenonce.config.source import PYTHON_TEXTS
 from tokenonce.job.job import Job
 from tokenonce.stages.download.head import Head
 from tokenonce.stages.download.hub import Repo, hub_file
+from tokenonce.stages.download.items import HubFileItem, UrlItem
 from tokenonce.stages.download.names import raw_key
 from tokenonce.stages.download.python_text import write_python_text
 from tokenonce.stages.download.raw import obtain, pin
 from tokenonce.stages.download.transfer import BLOCK_BYTES, Wanted
 from tokenonce.stages.download.web import Web
+from tokenonce.store.records import Record
 
 
-def fetch_file(job: Job, web: Web, item: Json) -> None:
-    """`item["whole"]` is the file's key. `item["key"]` differs from it where a head is asked for."""
+def fetch_file(job: Job, web: Web, item: UrlItem | HubFileItem) -> None:
     store, pinned, head = job.store, item.get("pinned"), None
     if "limit" in item:
         before = pinned and store.record("raw", raw_key({"sha256": pinned}))
@@ -47,7 +47,7 @@ def fetch_file(job: Job, web: Web, item: Json) -> None:
         job.ledger.note(f"update:{item['whole']}", True)  # or an older copy of the whole file would win
 
 
-def _python_text(job: Job, url: str) -> Json:
+def _python_text(job: Job, url: str) -> Record:
     with job.store.draft() as draft:
         write_python_text(url, draft)
         file = job.store.keep(draft)

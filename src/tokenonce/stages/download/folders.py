@@ -6,11 +6,11 @@ import shutil
 from contextlib import ExitStack
 from pathlib import Path
 
-from tokenonce.config.base import Json
 from tokenonce.config.errors import UserError, some
 from tokenonce.job.job import Job
-from tokenonce.stages.download import choose as selection
+from tokenonce.stages.download import choose
 from tokenonce.stages.download.hub import Repo, hub_file, list_files
+from tokenonce.stages.download.items import HubFolderItem, LocalFolderItem, Recipe
 from tokenonce.stages.download.names import folder_key, revision_key
 from tokenonce.stages.download.raw import by_hand, pin
 from tokenonce.stages.download.web import Unreachable, Web
@@ -18,17 +18,18 @@ from tokenonce.store import stamps
 
 _USUAL_FILES = {
     "tokenizer": ["tokenizer.json", "tokenizer_config.json"],
-    "model": ["config.json", selection.WEIGHTS, "tokenizer.json", "tokenizer_config.json"],
+    "model": ["config.json", choose.WEIGHTS, "tokenizer.json", "tokenizer_config.json"],
 }
 
 
-def from_hub(job: Job, web: Web, item: Json) -> None:
+def from_hub(job: Job, web: Web, item: HubFolderItem) -> None:
     repo, recipe = Repo("model", item["repo"]), item["recipe"]
-    choose = selection.tokenizer_files if recipe["make"] == "tokenizer" else selection.model_files
+    files_among = choose.tokenizer_files if recipe["make"] == "tokenizer" else choose.model_files
     revision, names = item["pinned"] or item["revision"], _USUAL_FILES[recipe["make"]]
     try:
         listing = list_files(job, web, repo, revision)
-        names = choose(listing.files, repo.name if listing.complete else f"the cached copy in {repo.cache}")
+        names = files_among(listing.files, repo.name if listing.complete else f"the cached copy in {repo.cache}")
+        web.tally.whole = sum(listing.files[name]["size"] for name in names)
         records = {name: hub_file(job, web, repo, listing.commit, name, listing.files[name]) for name in names}
     except Unreachable as cause:
         setting = "`path: FOLDER` in place of `hub`" if recipe["make"] == "tokenizer" else "`pretrained: FOLDER`"
@@ -44,7 +45,7 @@ def from_hub(job: Job, web: Web, item: Json) -> None:
         pin(job, key, f"{repo.name}@{item['revision']}", listing.commit)
 
 
-def from_disk(job: Job, item: Json) -> None:
+def from_disk(job: Job, item: LocalFolderItem) -> None:
     with job.store.draft() as folder:
         folder.mkdir()
         with ExitStack() as unchanged:
@@ -52,10 +53,11 @@ def from_disk(job: Job, item: Json) -> None:
             for name, path in item["paths"].items():
                 hashes[name] = unchanged.enter_context(stamps.reading(job.ledger, path))
                 shutil.copyfile(path, folder / name)
+                job.progress.advance(os.path.getsize(folder / name))
         _make(job, item["recipe"], folder_key(item["recipe"], hashes), folder)
 
 
-def _make(job: Job, recipe: Json, key: str, folder: Path) -> None:
+def _make(job: Job, recipe: Recipe, key: str, folder: Path) -> None:
     if recipe["make"] == "tokenizer":
         from tokenonce.data.tokenizers.adopt import adopt
 
@@ -69,9 +71,9 @@ def _make(job: Job, recipe: Json, key: str, folder: Path) -> None:
 def _check_weights(folder: Path) -> None:
     from safetensors import SafetensorError, safe_open
 
-    index = folder / selection.WEIGHTS_INDEX
+    index = folder / choose.WEIGHTS_INDEX
     try:
-        names = set(json.loads(index.read_bytes())["weight_map"].values()) if index.exists() else {selection.WEIGHTS}
+        names = set(json.loads(index.read_bytes())["weight_map"].values()) if index.exists() else {choose.WEIGHTS}
     except (ValueError, KeyError, TypeError):
         raise UserError(f"{index.name} is not an index of weights. Fetch or save the model again.") from None
     if absent := sorted(names - set(os.listdir(folder))):

@@ -19,7 +19,7 @@ class Head:
     reading: Reading
     limit: int  # bytes of text
     least: int = 0  # bytes to fetch in any case
-    _progress: tuple[int, int] = (0, 0)  # the most records read so far, and the bytes that first gave them
+    _furthest: tuple[int, int] = (0, 0)  # the most records read so far, and the bytes that first gave them
 
     def first_size(self) -> int | None:
         """The bytes to start with, or None for all. Text is seldom packed more than eightfold."""
@@ -45,9 +45,9 @@ class Head:
                 text += len(document) if document.decode().strip() else 0
         except UserError:
             # Usually the missing end. But no record is so long, so this fault is in the file.
-            if records <= self._progress[0] and size - self._progress[1] > 2 * MAX_DOCUMENT_BYTES:
+            if records <= self._furthest[0] and size - self._furthest[1] > 2 * MAX_DOCUMENT_BYTES:
                 raise
-        if records > self._progress[0]:
-            self._progress = records, size
+        if records > self._furthest[0]:
+            self._furthest = records, size
         growth = min(1.05 * self.limit / max(text, 1), LARGEST_GROWTH)
         return int(size * max(growth, 1.05)) + LEAST_STEP

@@ -21,6 +21,7 @@ from tokenonce.stages.download.raw import obtain
 from tokenonce.stages.download.transfer import Wanted
 from tokenonce.stages.download.web import Setback, Unreachable, Web, hub_endpoint
 from tokenonce.store.keys import file_sha256
+from tokenonce.store.records import HubFile, Record
 
 
 @dataclass(frozen=True)
@@ -46,7 +47,7 @@ class Repo:
 @dataclass(frozen=True)
 class Listing:
     commit: str
-    files: Json  # by path: `size`, and `sha256` or `git`
+    files: dict[str, HubFile]  # by path
     complete: bool  # the cache holds only what someone once fetched
 
 
@@ -61,13 +62,15 @@ def list_files(job: Job, web: Web, repo: Repo, revision: str) -> Listing:
         return listing
 
 
-def hub_file(job: Job, web: Web, repo: Repo, commit: str, path: str, facts: Json, head: Head | None = None) -> Json:
+def hub_file(
+    job: Job, web: Web, repo: Repo, commit: str, path: str, facts: HubFile, head: Head | None = None
+) -> Record:
     wanted = Wanted(path, [repo.url(commit, path)], **facts)
     return obtain(job, web, wanted, raw_key(facts), repo.cache / "snapshots" / commit / path, head)
 
 
 def _ask_hub(web: Web, repo: Repo, revision: str) -> Listing:
-    files: Json = {}
+    files: dict[str, HubFile] = {}
     try:
         commit = _get_json(web, f"{repo.api}/revision/{quote(revision, safe='')}")[0]["sha"]
         page: str | None = f"{repo.api}/tree/{commit}?recursive=true&expand=false"
@@ -82,14 +85,14 @@ def _ask_hub(web: Web, repo: Repo, revision: str) -> Listing:
     return Listing(commit, files, complete=True)
 
 
-def _facts(entry: Json) -> Json:
+def _facts(entry: Json) -> HubFile:
     large = entry.get("lfs")
     if large and not re.fullmatch(r"[0-9a-f]{64}", large["oid"]):
         raise UserError(
             f"the Hub hides the hash of {entry['path']}, as it does where a repository is gated. Accept the terms on "
             "the repository's page, and set HF_TOKEN or run `hf auth login`."
         )
-    return {"size": entry["size"], **({"sha256": large["oid"]} if large else {"git": entry["oid"]})}
+    return {"size": entry["size"], "sha256": large["oid"]} if large else {"size": entry["size"], "git": entry["oid"]}
 
 
 def _get_json(web: Web, url: str) -> tuple[Any, str | None]:
@@ -114,7 +117,7 @@ def _look_in_cache(repo: Repo, revision: str) -> Listing | None:
     return Listing(commit, files, complete=False) if files else None
 
 
-def _cached_facts(path: Path) -> Json:
+def _cached_facts(path: Path) -> HubFile:
     blob = path.readlink().name if path.is_symlink() else ""  # the cache names a file by the Hub's hash of it
     if re.fullmatch(r"[0-9a-f]{40}", blob):
         return {"size": path.stat().st_size, "git": blob}

@@ -2,10 +2,11 @@
 
 import re
 import sys
+from collections.abc import Mapping
 from urllib.parse import unquote, urlsplit
 
-from tokenonce.config.base import Json
 from tokenonce.config.source import PYTHON_TEXTS
+from tokenonce.stages.download.items import Recipe
 from tokenonce.store.keys import make_key
 
 # Parameters by which S3, CloudFront and Google Cloud sign a URL, and Azure's, which count only beside `sig`.
@@ -45,11 +46,11 @@ def listing_key(repo: str, commit: str) -> str:
     return make_key("listing", repo, commit)
 
 
-def raw_key(hashes: Json) -> str:
+def raw_key(hashes: Mapping[str, object]) -> str:
     """The key of a file's content. The Hub gives a sha256 for large files, and git's own hash for the others."""
     return make_key("raw", hashes.get("sha256") or hashes["git"])
 
 
-def folder_key(recipe: Json, origin: object) -> str:
-    """The key of a tokenizer or a model, where `origin` is a Hub commit or the hashes of local files."""
-    return make_key("folder", recipe, origin)
+def folder_key(recipe: Recipe, content: object) -> str:
+    """The key of a tokenizer or a model, where `content` is a Hub commit or the hashes of local files."""
+    return make_key("folder", recipe, content)

@@ -4,7 +4,6 @@ import shutil
 from collections.abc import Sequence
 from pathlib import Path
 
-from tokenonce.config.base import Json
 from tokenonce.config.errors import UserError
 from tokenonce.job.job import Job
 from tokenonce.stages.download.head import Head
@@ -12,13 +11,22 @@ from tokenonce.stages.download.names import public_url, raw_key
 from tokenonce.stages.download.partial import Partial
 from tokenonce.stages.download.transfer import Wanted, checked_sha256, transfer
 from tokenonce.stages.download.web import Unreachable, Web
+from tokenonce.store.records import Record
 
 
-def obtain(job: Job, web: Web, wanted: Wanted, key: str, cached: Path | None = None, head: Head | None = None) -> Json:
+def obtain(
+    job: Job, web: Web, wanted: Wanted, key: str, cached: Path | None = None, head: Head | None = None
+) -> Record:
     """A file's record: from the store if its hash is known there, else from `cached`, else from the network.
 
     With `head`, it may be a record of kind "head" instead, for the file's first bytes. No hash vouches for those.
     """
+    record = _obtain(job, web, wanted, key, cached, head)
+    web.tally.complete(record["files"]["raw"]["size"])
+    return record
+
+
+def _obtain(job: Job, web: Web, wanted: Wanted, key: str, cached: Path | None, head: Head | None) -> Record:
     store = job.store
     held = store.finished("raw", key) if wanted.digest else None
     if held and (not job.force or checked_sha256(store.path(held["files"]["raw"]), wanted)):

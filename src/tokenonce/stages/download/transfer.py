@@ -118,14 +118,16 @@ def _append(stop: int | None, web: Web, wanted: Wanted, url: str, partial: Parti
             partial.start_over("")
             raise Setback("the file changed while it was being fetched")
         partial.spliced = first > 0
+        expected = wanted.size if decode or total is None else total
+        web.tally.start(had if first else 0, min(stop, expected or stop) if stop else expected)
         with partial.path.open("r+b") as file:
             file.seek(first)
             for block in blocks:
                 file.write(block)
                 file.flush()
+                web.tally.reach(file.tell())
                 if stop and response.status_code == 200 and stop < file.tell() != total:
                     return False
-    expected = wanted.size if decode or total is None else total
     if expected is None:  # only the end of the body tells
         return response.status_code == 200 or not stop or partial.size < stop
     if partial.size < min(expected, stop or expected):

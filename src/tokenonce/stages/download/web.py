@@ -21,6 +21,7 @@ import urllib3
 from tokenonce import __version__
 from tokenonce.config.errors import UserError
 from tokenonce.stages.download.names import public_url
+from tokenonce.stages.download.tally import Tally
 
 TRIES = 8  # in a row without progress
 TRIES_TO_CONNECT = 4  # for a host that has never answered, so that a blocked network is reported soon
@@ -60,11 +61,12 @@ class Web:
     sleep: Callable[[float], None] = time.sleep
     session: requests.Session = field(default_factory=requests.Session)
     answered: set[tuple[str, str]] = field(default_factory=set)
+    tally: Tally = field(default_factory=Tally)  # of the present item
 
     @contextmanager
     def get(self, url: str, headers: dict[str, str] | None = None) -> Iterator[requests.Response]:
         """A response of status 200, 206 or 416, whose body is yet to be read."""
-        on_hub = _origin(url) == _origin(hub_endpoint())
+        on_hub = _site(url) == _site(hub_endpoint())
         if on_hub and _hub_offline():
             raise Unreachable("HF_HUB_OFFLINE is set")
         sent = {"User-Agent": f"tokenonce/{__version__}", "Accept-Encoding": "identity", **(headers or {})}
@@ -73,7 +75,7 @@ class Web:
         timeouts = min(self.timeout, CONNECT_SECONDS), self.timeout
         try:
             with self.session.get(url, headers=sent, auth=auth, stream=True, timeout=timeouts) as response:
-                self.answered |= {_origin(url), _origin(response.url)}
+                self.answered |= {_site(url), _site(response.url)}
                 self._check_status(url, response)
                 yield response
         except (requests.RequestException, urllib3.exceptions.HTTPError) as error:
@@ -115,14 +117,14 @@ class Web:
             raise Setback("the server limits the rate of requests (429)", _wait_asked(response))
         if status == 408 or status >= 500:
             raise Setback(f"the server is failing ({status})", _wait_asked(response))
-        on_hub = _origin(response.url) == _origin(hub_endpoint())
+        on_hub = _site(response.url) == _site(hub_endpoint())
         cure = _hub_cure(status, response, bool(self._token)) if on_hub else None
         raise UserError(f"{public_url(url)} answered {status}: {cure or _cure(status)}")
 
     def _explain(self, url: str, error: Exception) -> Exception:
         failed = getattr(getattr(error, "request", None), "url", None) or url  # perhaps after a redirect
-        host, causes = _origin(failed)[1], list(_causes(error))
-        connected = _origin(failed) in self.answered
+        host, causes = _site(failed)[1], list(_causes(error))
+        connected = _site(failed) in self.answered
 
         def caused_by(*kinds: type[BaseException]) -> bool:
             return any(isinstance(cause, kinds) for cause in causes)
@@ -151,7 +153,7 @@ def _hub_offline() -> bool:
     return value.upper() in ("1", "ON", "YES", "TRUE")
 
 
-def _origin(url: str) -> tuple[str, str]:
+def _site(url: str) -> tuple[str, str]:
     return urlsplit(public_url(url).lower())[:2]
 
 

@@ -1,27 +1,28 @@
-"""The rule `download`. Each item says under `do` what kind of thing it is."""
+"""The `download` job: files, listings of the Hub, and the folders of tokenizers and models."""
 
-from tokenonce.config.base import Json
+from functools import partial
+
 from tokenonce.job.job import Job
 from tokenonce.job.stages import Worker
 from tokenonce.stages.download import folders
 from tokenonce.stages.download.files import fetch_file
 from tokenonce.stages.download.hub import Repo, list_files
+from tokenonce.stages.download.items import HubFileItem, Item, ListingItem, UrlItem
 from tokenonce.stages.download.names import listing_key
 from tokenonce.stages.download.raw import by_hand, pin
+from tokenonce.stages.download.tally import Tally
 from tokenonce.stages.download.web import Unreachable, Web
 
 _THEN = "Put them in a folder of your choice, and write `path: FOLDER` in place of `url` or `hub`."
-_latest: list[tuple[Job, Web]] = []  # a job's items share connections, and the knowledge of which hosts answer
 
 
 def open_worker(job: Job) -> Worker:
-    return lambda item: run(job, item)
+    # The items share connections, and the knowledge of which hosts answer.
+    return partial(_download, job, Web(job.say))
 
 
-def run(job: Job, item: Json) -> None:
-    if not _latest or _latest[0][0] is not job:
-        _latest[:] = [(job, Web(job.say))]
-    web = _latest[0][1]
+def _download(job: Job, web: Web, item: Item) -> None:
+    web.tally = Tally(job.progress)
     if item["do"] == "local folder":
         folders.from_disk(job, item)
     elif item["do"] == "hub folder":
@@ -33,10 +34,10 @@ def run(job: Job, item: Json) -> None:
             fetch_file(job, web, item)
         except Unreachable as cause:
             lacking = job.items[job.items.index(item) :]
-            raise by_hand(cause, [_address(each) for each in lacking if "name" in each], _THEN) from None
+            raise by_hand(cause, [_address(other) for other in lacking if "name" in other], _THEN) from None
 
 
-def _list(job: Job, web: Web, item: Json) -> None:
+def _list(job: Job, web: Web, item: ListingItem) -> None:
     repo, revision = Repo("dataset", item["repo"]), item["pinned"] or item["revision"]
     try:
         listing = list_files(job, web, repo, revision)
@@ -50,5 +51,7 @@ def _list(job: Job, web: Web, item: Json) -> None:
         pin(job, item["key"], f"{repo.name}@{item['revision']}", listing.commit)
 
 
-def _address(item: Json) -> str:
-    return Repo("dataset", item["repo"]).url(item["commit"], item["path"]) if "repo" in item else item["urls"][0]
+def _address(item: UrlItem | HubFileItem) -> str:
+    return (
+        Repo("dataset", item["repo"]).url(item["commit"], item["path"]) if item["do"] == "hub file" else item["urls"][0]
+    )

@@ -53,9 +53,9 @@ def _keeps_branches_apart(passes: Passes, width: int) -> bool:
     ids = np.random.default_rng(0).integers(passes.tokenizer["vocab_size"], size=width + 1)
     ids[ids == passes.pad_id] -= 1 if passes.pad_id else -1  # some models give padding no position
     long, short = ids[:-3], np.concatenate([ids[:2], ids[-4:]])
-    windows = [Window(0, each, range(1, len(each))) for each in (long, short)]
+    windows = [Window(0, tokens, range(1, len(tokens))) for tokens in (long, short)]
     forest = lay_out([Tree([(0, 0), (1, 2)], width)], windows, width, passes.pad_id)
-    given = (torch.from_numpy(each).to(passes.device) for each in (forest.ids, forest.positions, short[None, :-1]))
+    given = (torch.from_numpy(array).to(passes.device) for array in (forest.ids, forest.positions, short[None, :-1]))
     together, positions, alone = given
     try:
         with _attending_within_branches(passes, forest):

@@ -29,5 +29,6 @@ def _score(passes: Passes, copies: list[tuple[np.ndarray, int]], width: int) -> 
     batch[real] = np.concatenate([ids for ids, _ in copies])
     places = np.array([row * width + place for row, (_, place) in enumerate(copies)])
     targets = batch.take(places)
+    assert passes.tokenizer["mask_id"] is not None  # the gate has checked
     batch.put(places, passes.tokenizer["mask_id"])
     return passes.token_scores(batch, places, targets, **({} if real.all() else {"real": real}))

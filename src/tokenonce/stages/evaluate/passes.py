@@ -7,9 +7,10 @@ from typing import Literal
 import numpy as np
 import torch
 
-from tokenonce.config.base import Json
+from tokenonce.config.objective import Attention
 from tokenonce.model.loss import CHUNK_ELEMENTS
 from tokenonce.model.scorer import Scorer
+from tokenonce.store.records import TokenizerFacts
 
 TOKENS_AT_ONCE = {"cpu": 1024, "cuda": 16384}
 
@@ -17,7 +18,7 @@ TOKENS_AT_ONCE = {"cpu": 1024, "cuda": 16384}
 @dataclass(frozen=True)
 class Passes:
     scorer: Scorer
-    tokenizer: Json
+    tokenizer: TokenizerFacts
     context: int
     device: torch.device
     tokens_at_once: int
@@ -25,7 +26,7 @@ class Passes:
 
     @property
     def pad_id(self) -> int:
-        return int(self.tokenizer["eos_id"] if self.tokenizer["pad_id"] is None else self.tokenizer["pad_id"])
+        return self.tokenizer["eos_id"] if self.tokenizer["pad_id"] is None else self.tokenizer["pad_id"]
 
     def batches(self, sizes: Sequence[int] | np.ndarray) -> Iterator[tuple[np.ndarray, int]]:
         """Rows of about one size, and their width. The longest come first, so that too little memory shows at once."""
@@ -50,19 +51,21 @@ class Passes:
             pairs = np.append(pairs, 0)  # the scorer takes as many places as tokens to mean each in turn
         given = {"ids": ids, "scored": pairs >> 32, "targets": pairs & 0xFFFFFFFF, **arrays}
         scores = self.scorer.token_scores(
-            **{name: torch.from_numpy(each).to(self.device) for name, each in given.items()}
+            **{name: torch.from_numpy(array).to(self.device) for name, array in given.items()}
         )
         return scores[0].cpu().numpy()[back], scores[1].cpu().numpy()[back]
 
 
-def passes_for(scorer: Scorer, tokenizer: Json, context: int, device: torch.device) -> Passes:
+def passes_for(scorer: Scorer, tokenizer: TokenizerFacts, context: int, device: torch.device) -> Passes:
     tokens = TOKENS_AT_ONCE[device.type]
     if not scorer.from_hidden:  # it gives logits for every position
         tokens = min(tokens, 2 * CHUNK_ELEMENTS[device.type] // tokenizer["vocab_size"])
     padding: Literal["to longest", "to context", "none"] = "to longest"
     if scorer.own_code and not _takes_short_rows(scorer, context, device):
         padding = "to context"
-    elif scorer.own_code and scorer.objective == "masked":  # it cannot be told to ignore padding
+    elif (
+        scorer.own_code and scorer.objective.attention is Attention.BIDIRECTIONAL
+    ):  # it cannot be told to ignore padding
         padding = "none"
     return Passes(scorer, tokenizer, context, device, tokens, padding)
 
@@ -71,13 +74,13 @@ def passes_for(scorer: Scorer, tokenizer: Json, context: int, device: torch.devi
 def _takes_short_rows(scorer: Scorer, context: int, device: torch.device) -> bool:
     """A user's module may have been written, or traced, for one length."""
     ids = torch.arange(context, device=device)[None] % 8
-    whole = scorer.logits(ids)
+    whole, is_causal = scorer.logits(ids), scorer.objective.attention is Attention.CAUSAL
     for length in (1, context // 2 + 1):
         try:
             part = scorer.logits(ids[:, :length])
         except Exception:  # whatever its code raises
             return False
-        if part.shape[1] != length or (scorer.objective == "causal" and not alike(whole[:, :length], part)):
+        if part.shape[1] != length or (is_causal and not alike(whole[:, :length], part)):
             return False
     return True
 

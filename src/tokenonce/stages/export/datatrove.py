@@ -4,21 +4,21 @@ import json
 
 import numpy as np
 
-from tokenonce.stages.export.layout import Layout
+from tokenonce.stages.export.output import Output
 
 
-def write(layout: Layout) -> str:
-    size = np.dtype(layout.dtype).itemsize
-    for part in layout.parts:
+def write(output: Output) -> str:
+    size = np.dtype(output.dtype).itemsize
+    for part in output.parts:
         stem, written = f"{part.split}/{part.source}/00000_unshuffled.ds", 0
-        with layout.new(stem).open("wb") as tokens, layout.new(f"{stem}.index").open("wb") as index:
-            for batch in part.batches():
-                tokens.write(batch.ids.data)
-                index.write((written + np.cumsum(batch.lengths)).astype("<u8").data)
-                written += len(batch.ids)
-        metadata = f"{layout.final('tokenizer')}|{size}\n{written}\n{rounded(written)}"
-        layout.new(f"{stem}.metadata").write_text(metadata, encoding="utf-8")
-    layout.write_lines("nanotron.yaml", _lines(layout, size))
+        with output.new(stem).open("wb") as tokens, output.new(f"{stem}.index").open("wb") as index:
+            for chunk in part.chunks():
+                tokens.write(chunk.ids.data)
+                index.write((written + np.cumsum(chunk.lengths)).astype("<u8").data)
+                written += len(chunk.ids)
+        metadata = f"{output.final('tokenizer')}|{size}\n{written}\n{rounded(written)}"
+        output.new(f"{stem}.metadata").write_text(metadata, encoding="utf-8")
+    output.write_lines("nanotron.yaml", _lines(output, size))
     return "nanotron.yaml"
 
 
@@ -28,20 +28,20 @@ def rounded(tokens: int) -> str:
     return f"{tokens / 1000 ** (exponent // 3):.{2 - exponent % 3}f} {' kMGTPE'[exponent // 3].strip()}T"
 
 
-def _lines(layout: Layout, size: int) -> list[str]:
+def _lines(output: Output, size: int) -> list[str]:
     def quoted(name: str) -> str:
-        return json.dumps(layout.final(name), ensure_ascii=False)
+        return json.dumps(output.final(name), ensure_ascii=False)
 
-    parts = layout.split("train")
-    shares = [part.weight or part.tokens / sum(each.tokens for each in parts) for part in parts]
+    parts = output.split("train")
+    shares = [part.weight or part.tokens / sum(other.tokens for other in parts) for part in parts]
     return [
         "# Merge these into nanotron's config.",
         "tokenizer:",
         f"  tokenizer_name_or_path: {quoted('tokenizer')}",
         "model:",
         "  model_config:",
-        f"    vocab_size: {layout.tokenizer['vocab_size']}",
-        f"    eos_token_id: {layout.tokenizer['eos_id']}",
+        f"    vocab_size: {output.tokenizer['vocab_size']}",
+        f"    eos_token_id: {output.tokenizer['eos_id']}",
         "data_stages:",
         "  - name: training",
         "    start_training_step: 1",
@@ -49,8 +49,8 @@ def _lines(layout: Layout, size: int) -> list[str]:
         "      seed: 0",
         "      dataset:",
         f"        tokenizer_name: {quoted('tokenizer')}",
-        f"        vocab_size: {layout.tokenizer['vocab_size']}",
-        f"        token_size_in_bytes: {size}  # {layout.dtype}",
+        f"        vocab_size: {output.tokenizer['vocab_size']}",
+        f"        token_size_in_bytes: {size}  # {output.dtype}",
         f"        dataset_weights: [{', '.join(np.format_float_positional(share, 12, trim='0') for share in shares)}]",
         "        dataset_folder:",
         *(f"          - {quoted(f'train/{part.source}')}" for part in parts),

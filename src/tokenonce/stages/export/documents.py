@@ -1,4 +1,4 @@
-"""A dataset's documents in batches of bounded size.
+"""A dataset's documents in chunks of bounded size.
 
 Tokens are read rather than mapped, because mapped pages would count towards the job's memory.
 """
@@ -8,25 +8,27 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tokenonce.config.base import Json
 from tokenonce.config.errors import UserError
 from tokenonce.data.arrays import map_array
 from tokenonce.data.dataset import split_bounds
 from tokenonce.store import Store
+from tokenonce.store.records import DatasetRecord, Shard
 
-BATCH_TOKENS = 2**20  # a longer document is a batch of its own
-BATCH_DOCUMENTS = 2**14
+CHUNK_TOKENS = 2**20  # a longer document is a chunk of its own
+CHUNK_DOCUMENTS = 2**14
 
 
 @dataclass
-class Batch:
+class Chunk:
     shard: int
     rows: np.ndarray  # of the shard's index
     lengths: np.ndarray
     ids: np.ndarray  # of all its documents, end to end
 
 
-def batches(store: Store, record: Json, shards: list[int], split: str, vocab_size: int, dtype: str) -> Iterator[Batch]:
+def chunks(
+    store: Store, record: DatasetRecord, shards: list[int], split: str, vocab_size: int, dtype: str
+) -> Iterator[Chunk]:
     for number in shards:
         shard = record["shards"][number]
         index = map_array(store.path(shard["files"]["index"]))
@@ -34,18 +36,18 @@ def batches(store: Store, record: Json, shards: list[int], split: str, vocab_siz
         rows, starts, ends = split_bounds(index, fates, record["sources"][shard["source"]]["divide_at"], split)
         reached, first = np.concatenate([[0], np.cumsum(ends - starts)]), 0
         while first < len(rows):
-            fitting = int(np.searchsorted(reached, reached[first] + BATCH_TOKENS, side="right")) - 1
-            some = slice(first, min(max(fitting, first + 1), first + BATCH_DOCUMENTS))
+            fitting = int(np.searchsorted(reached, reached[first] + CHUNK_TOKENS, side="right")) - 1
+            some = slice(first, min(max(fitting, first + 1), first + CHUNK_DOCUMENTS))
             ids = _read(store, shard, starts[some], ends[some])
             if len(ids) != reached[some.stop] - reached[first] or ids.max() >= vocab_size:
                 path = store.path(shard["files"]["tokens"])
                 raise UserError(f"{path} is damaged. Delete it and run again, and it is made anew.")
             lengths = ends[some] - starts[some]
-            yield Batch(number, index[rows[some]], lengths, ids.astype(np.dtype(dtype).newbyteorder("<"), copy=False))
+            yield Chunk(number, index[rows[some]], lengths, ids.astype(np.dtype(dtype).newbyteorder("<"), copy=False))
             first = some.stop
 
 
-def _read(store: Store, shard: Json, starts: np.ndarray, ends: np.ndarray) -> np.ndarray:
+def _read(store: Store, shard: Shard, starts: np.ndarray, ends: np.ndarray) -> np.ndarray:
     file, dtype = shard["files"]["tokens"], np.dtype(shard["dtype"])
     header = file["size"] - shard["tokens"] * dtype.itemsize
     opens = np.concatenate([[True], starts[1:] != ends[:-1]])  # neighbours are read together

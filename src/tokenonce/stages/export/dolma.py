@@ -10,26 +10,26 @@ from functools import lru_cache
 import numpy as np
 from isal import igzip
 
-from tokenonce.config.base import Json
-from tokenonce.data.lines import read_origins
-from tokenonce.stages.export.documents import Batch
-from tokenonce.stages.export.layout import Layout, Part
+from tokenonce.data.lines import read_lines
+from tokenonce.stages.export.documents import Chunk
+from tokenonce.stages.export.output import Output, Part
+from tokenonce.store.records import CutRecord
 
 
-def write(layout: Layout) -> str:
-    for part in layout.parts:
+def write(output: Output) -> str:
+    for part in output.parts:
         with (
-            layout.new(f"{_stem(part)}.npy").open("wb") as tokens,
-            layout.new(f"{_stem(part)}.csv.gz").open("wb") as packed,
+            output.new(f"{_stem(part)}.npy").open("wb") as tokens,
+            output.new(f"{_stem(part)}.csv.gz").open("wb") as packed,
             igzip.IGzipFile(filename="", fileobj=packed, mode="wb", compresslevel=1, mtime=0) as sidecar,
         ):
-            for batch, rows in _with_rows(layout, part):
-                tokens.write(batch.ids.data)
+            for chunk, rows in _with_rows(output, part):
+                tokens.write(chunk.ids.data)
                 sidecar.write(rows)
-    layout.write_lines("olmo.yaml", _olmo_lines(layout))
-    if layout.weighted:
-        layout.write_lines("olmo_core_mix.yaml", _mix_lines(layout))
-        layout.say("OLMo's `data.paths` has no weights. olmo_core_mix.yaml, in the export, has them for OLMo-core.")
+    output.write_lines("olmo.yaml", _olmo_lines(output))
+    if output.weighted:
+        output.write_lines("olmo_core_mix.yaml", _mix_lines(output))
+        output.say("OLMo's `data.paths` has no weights. olmo_core_mix.yaml, in the export, has them for OLMo-core.")
     return "olmo.yaml"
 
 
@@ -37,43 +37,43 @@ def _stem(part: Part) -> str:
     return f"{part.split}/{part.source}/part-0-00000"
 
 
-def _with_rows(layout: Layout, part: Part) -> Iterator[tuple[Batch, bytes]]:
-    cut_record = lru_cache(1)(lambda key: layout.store.record("cut", key))
+def _with_rows(output: Output, part: Part) -> Iterator[tuple[Chunk, bytes]]:
+    cut_record = lru_cache(1)(lambda key: output.store.record("cut", key))
 
     @lru_cache(1)
-    def origins(shard: int) -> tuple[np.ndarray, np.ndarray]:
-        file, cut, piece = layout.view["origins"][str(shard)]
+    def places(shard: int) -> tuple[np.ndarray, np.ndarray]:
+        file, cut, piece = output.view["origins"][str(shard)]
         record = cut_record(cut)
         assert record
-        return _origins(layout, file, record, piece)
+        return _places(output, file, record, piece)
 
     written = 0
-    for batch in part.batches():
-        ends = written + np.cumsum(batch.lengths)
+    for chunk in part.chunks():
+        ends = written + np.cumsum(chunk.lengths)
         written = int(ends[-1])
-        hashes = np.stack([batch.rows["hash"], batch.rows["hash_low"]], axis=1).astype(">u8").tobytes().hex(" ", 16)
-        files, lines = (column[batch.rows["position"]].tolist() for column in origins(batch.shard))
+        hashes = np.stack([chunk.rows["hash"], chunk.rows["hash_low"]], axis=1).astype(">u8").tobytes().hex(" ", 16)
+        files, lines = (column[chunk.rows["position"]].tolist() for column in places(chunk.shard))
         text = io.StringIO()
-        starts = ends - batch.lengths
+        starts = ends - chunk.lengths
         csv.writer(text).writerows(zip(starts.tolist(), ends.tolist(), hashes.split(), files, lines, strict=True))
-        yield batch, text.getvalue().encode(errors="backslashreplace")
+        yield chunk, text.getvalue().encode(errors="backslashreplace")
 
 
-def _origins(layout: Layout, name: str, cut: Json, piece: int) -> tuple[np.ndarray, np.ndarray]:
+def _places(output: Output, name: str, cut: CutRecord, piece: int) -> tuple[np.ndarray, np.ndarray]:
     """The file and the line of every document of a piece."""
-    members, lines = read_origins(layout.store, cut, piece)
+    members, lines = read_lines(output.store, cut, piece)
     names = [name, *(f"{name}/{member}" if member else name for _, member in members)]
-    names = [" ".join(each.splitlines()) for each in names]  # OLMo-core takes each line for a row
+    names = [" ".join(path.splitlines()) for path in names]  # OLMo-core takes path line for a row
     counts = np.diff([0, *(first for first, _ in members), len(lines)])
     return np.repeat(np.array(names, object), counts), np.array(lines)
 
 
-def _paths(layout: Layout, parts: list[Part], indent: int) -> list[str]:
-    return [f"{' ' * indent}- {json.dumps(layout.final(_stem(part) + '.npy'), ensure_ascii=False)}" for part in parts]
+def _paths(output: Output, parts: list[Part], indent: int) -> list[str]:
+    return [f"{' ' * indent}- {json.dumps(output.final(_stem(part) + '.npy'), ensure_ascii=False)}" for part in parts]
 
 
-def _olmo_lines(layout: Layout) -> list[str]:
-    tokenizer = layout.tokenizer
+def _olmo_lines(output: Output) -> list[str]:
+    tokenizer = output.tokenizer
     lines = [
         "# Merge these into OLMo's config.",
         "model:",
@@ -82,28 +82,28 @@ def _olmo_lines(layout: Layout) -> list[str]:
         f"  eos_token_id: {tokenizer['eos_id']}",
         f"  pad_token_id: {tokenizer['eos_id'] if tokenizer['pad_id'] is None else tokenizer['pad_id']}",
         "tokenizer:",
-        f"  identifier: {json.dumps(layout.final('tokenizer/tokenizer.json'), ensure_ascii=False)}",
+        f"  identifier: {json.dumps(output.final('tokenizer/tokenizer.json'), ensure_ascii=False)}",
         "data:",
-        f"  memmap_dtype: {layout.dtype}",
+        f"  memmap_dtype: {output.dtype}",
     ]
-    if layout.weighted:
-        shares = ", ".join(f"{part.source} {part.weight:g}" for part in layout.split("train"))
+    if output.weighted:
+        shares = ", ".join(f"{part.source} {part.weight:g}" for part in output.split("train"))
         lines += [
             f"  # OLMo reads these in their natural proportions. The dataset's weights are {shares}:",
             "  # olmo_core_mix.yaml gives them to OLMo-core.",
         ]
-    lines += ["  paths:", *_paths(layout, layout.split("train"), 4)]
-    if held := layout.split("validation"):
-        lines += ["evaluators:", "  - label: validation", "    data:", f"      memmap_dtype: {layout.dtype}"]
-        lines += ["      paths:", *_paths(layout, held, 8)]
+    lines += ["  paths:", *_paths(output, output.split("train"), 4)]
+    if held := output.split("validation"):
+        lines += ["evaluators:", "  - label: validation", "    data:", f"      memmap_dtype: {output.dtype}"]
+        lines += ["      paths:", *_paths(output, held, 8)]
     return lines
 
 
-def _mix_lines(layout: Layout) -> list[str]:
-    parts = layout.split("train")
+def _mix_lines(output: Output) -> list[str]:
+    parts = output.split("train")
     most = max(part.tokens / (part.weight or 1) for part in parts)
     lines = [
-        f"# For OLMo-core's SourceMixtureList.from_yaml, in a dataset of dtype {layout.dtype}.",
+        f"# For OLMo-core's SourceMixtureList.from_yaml, in a dataset of dtype {output.dtype}.",
         f"# The repetitions allow for up to {int(most):,} requested_tokens, which is every source at least once.",
         "sources:",
     ]
@@ -113,6 +113,6 @@ def _mix_lines(layout: Layout) -> list[str]:
             f"    target_ratio: {part.weight:.12f}",
             f"    max_repetition_ratio: {math.floor(most * (part.weight or 1) / part.tokens) + 1}.0",
             "    paths:",
-            *_paths(layout, [part], 6),
+            *_paths(output, [part], 6),
         ]
     return lines

@@ -164,4 +164,6 @@ def _open_arrow(path: Path) -> TokenFile:
     kind = next((getattr(column.type, "value_type", column.type.id) for column in columns()), pa.int32())
     if not (isinstance(kind, pa.DataType) and pa.types.is_integer(kind)):
         raise UserError(f"The column input_ids of {path} does not hold lists of integers.")
-    return TokenFile(path, "huggingface", str(kind), lambda: (each.flatten().to_numpy() for each in columns()), ends)
+    return TokenFile(
+        path, "huggingface", str(kind), lambda: (column.flatten().to_numpy() for column in columns()), ends
+    )

@@ -6,56 +6,56 @@ import struct
 import numpy as np
 
 from tokenonce.config.errors import UserError
-from tokenonce.stages.export.layout import Layout, Part
+from tokenonce.stages.export.output import Output, Part
 
 MAGIC = b"MMIDIDX\0\0"
 HEADER = struct.Struct("<9sQBQQ")  # magic, version, type, sequences, documents + 1
 TYPES = {1: "uint8", 2: "int8", 3: "int16", 4: "int32", 5: "int64", 8: "uint16"}
 
 
-def write(layout: Layout) -> str:
-    for part in layout.parts:
-        _write_part(layout, part)
-    layout.write_lines("megatron.sh", _lines(layout))
+def write(output: Output) -> str:
+    for part in output.parts:
+        _write_part(output, part)
+    output.write_lines("megatron.sh", _lines(output))
     return "megatron.sh"
 
 
-def _write_part(layout: Layout, part: Part) -> None:
-    code, count = next(code for code, name in TYPES.items() if name == layout.dtype), part.documents
+def _write_part(output: Output, part: Part) -> None:
+    code, count = next(code for code, name in TYPES.items() if name == output.dtype), part.documents
     stem = f"{part.split}/{part.source}"
-    with layout.new(f"{stem}.bin").open("wb") as tokens, layout.new(f"{stem}.idx").open("wb") as index:
+    with output.new(f"{stem}.bin").open("wb") as tokens, output.new(f"{stem}.idx").open("wb") as index:
         index.write(HEADER.pack(MAGIC, 1, code, count, count + 1))
         done = 0
-        for batch in part.batches():
-            if batch.lengths.max() >= 2**31:
+        for chunk in part.chunks():
+            if chunk.lengths.max() >= 2**31:
                 raise UserError(f"source '{part.source}' has a document too long for Megatron. Set its `split_by`.")
-            starts = tokens.tell() + (np.cumsum(batch.lengths) - batch.lengths) * batch.ids.itemsize
+            starts = tokens.tell() + (np.cumsum(chunk.lengths) - chunk.lengths) * chunk.ids.itemsize
             # The index's three arrays are filled side by side, so that none is held in memory.
             for offset, values in (
-                (4 * done, batch.lengths.astype("<i4")),
+                (4 * done, chunk.lengths.astype("<i4")),
                 (4 * count + 8 * done, starts.astype("<i8")),
                 (12 * count + 8 * done, np.arange(done, done + len(starts) + 1, dtype="<i8")),
             ):
                 index.seek(HEADER.size + offset)
                 index.write(values.data)
-            tokens.write(batch.ids.data)
+            tokens.write(chunk.ids.data)
             done += len(starts)
 
 
-def _lines(layout: Layout) -> list[str]:
+def _lines(output: Output) -> list[str]:
     lines = [
         '# Source this in bash, and give "${DATA_ARGS[@]}" to pretrain_gpt.py in place of --data-path and --split.',
-        f"# The ids are {layout.dtype}, which Megatron reads from each index.",
+        f"# The ids are {output.dtype}, which Megatron reads from each index.",
         "DATA_ARGS=(",
         "  --tokenizer-type HuggingFaceTokenizer",
-        f"  --tokenizer-model {shlex.quote(layout.final('tokenizer'))}",
+        f"  --tokenizer-model {shlex.quote(output.final('tokenizer'))}",
     ]
     for option, split in (("--train-data-path", "train"), ("--valid-data-path", "validation")):
-        parts = layout.split(split)
+        parts = output.split(split)
         if parts:
             lines.append(f"  {option}")
         for part in parts:
-            share = part.weight or part.tokens / sum(each.tokens for each in parts)
-            prefix = shlex.quote(layout.final(f"{split}/{part.source}"))
+            share = part.weight or part.tokens / sum(other.tokens for other in parts)
+            prefix = shlex.quote(output.final(f"{split}/{part.source}"))
             lines.append(f"    {share:.12g} {prefix}" if len(parts) > 1 else f"    {prefix}")
-    return [*lines, *([] if layout.split("validation") else ["  --eval-iters 0"]), ")"]
+    return [*lines, *([] if output.split("validation") else ["  --eval-iters 0"]), ")"]

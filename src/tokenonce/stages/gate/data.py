@@ -2,13 +2,16 @@
 
 import math
 
-from tokenonce.config.base import Json
 from tokenonce.config.errors import UserError
+from tokenonce.config.objective import Targets
 from tokenonce.data.dataset import Dataset
 from tokenonce.model.batches.mixture import Mixture
+from tokenonce.model.origin import objective_in
+from tokenonce.stages.gate.item import Item
+from tokenonce.store.records import TrainingLength
 
 
-def check_tokenizer(item: Json) -> None:
+def check_tokenizer(item: Item) -> None:
     tokenizer = item["tokenizer"]
     for name, parent in item["parents"].items():
         if parent["tokenizer"]["vocabulary"] != tokenizer["vocabulary"]:
@@ -17,14 +20,14 @@ def check_tokenizer(item: Json) -> None:
                 f"its tokenizer is not that of {name} ({sizes}), so the same ids would mean other text. "
                 "Give the dataset that model's own tokenizer."
             )
-    if item["model"]["objective"] == "masked" and tokenizer["mask_id"] is None:
+    if objective_in(item["model"]).targets is Targets.MASKED_TOKENS and tokenizer["mask_id"] is None:
         raise UserError(
             "the objective 'masked' needs a tokenizer with a mask token, and this one has none. "
             "Train one with `style: roberta`, or use a masked model's."
         )
 
 
-def check_data(dataset: Dataset, mixture: Mixture, item: Json) -> Json:
+def check_data(dataset: Dataset, mixture: Mixture, item: Item) -> TrainingLength:
     """Refuse too little data, and give how long training is and how often it repeats each source."""
     training, names = mixture.training, item["names"]
     if mixture.sequences < training.batch_size:
@@ -60,7 +63,7 @@ def check_data(dataset: Dataset, mixture: Mixture, item: Json) -> Json:
 def _less_than_a_batch(dataset: Dataset, mixture: Mixture, name: str) -> str:
     rows, length = mixture.training.batch_size, mixture.training.sequence_length
     trained = [source["train"] for source in dataset.sources]
-    tokens, documents = (sum(each[count] for each in trained) for count in ("tokens", "documents"))
+    tokens, documents = (sum(amount[count] for amount in trained) for count in ("tokens", "documents"))
     held_out = len(dataset.extent("validation"))
     has = f"the dataset '{name}' has {tokens:,} tokens to train on, in {documents:,} document{'s' * (documents != 1)}"
     has += f" ({held_out:,} more are held out)" if held_out else ""

@@ -7,6 +7,7 @@ import torch
 from torch import nn
 
 from tokenonce.config.base import Json
+from tokenonce.config.objective import Objective
 from tokenonce.model.build import from_config, skeleton
 
 MOST_PARAMETERS = 40_000_000
@@ -15,7 +16,7 @@ LAYERS = 2
 HEAD_WIDTH = 8
 
 
-def miniature(model: Any, objective: str) -> nn.Module | None:
+def miniature(model: Any, objective: Objective) -> nn.Module | None:
     """A small model as it is. A large one with fewer layers and tokens, and narrower if need be, or else None."""
     torch.manual_seed(0)
     if _is_small(model):

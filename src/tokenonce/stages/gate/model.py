@@ -12,16 +12,20 @@ from torch import nn
 
 from tokenonce.config.base import Json
 from tokenonce.config.errors import UserError
+from tokenonce.config.objective import Attention
 from tokenonce.model.build import CONTEXT_NAMES, build, configure, context_length, position_offset, skeleton
 from tokenonce.model.factory import describe
 from tokenonce.model.layers import checkpoint_activations, is_torchscript
+from tokenonce.model.origin import Origin, objective_in
 from tokenonce.model.probe import check_causal, check_isolation
 from tokenonce.model.scorer import Scorer
+from tokenonce.stages.gate.item import Item
 from tokenonce.stages.gate.miniature import miniature
 from tokenonce.store import Store
+from tokenonce.store.records import ModelSize
 
 
-def check_model(store: Store, item: Json) -> Json:
+def check_model(store: Store, item: Item) -> ModelSize:
     origin = item["model"]
     with _blaming("the model cannot be built", "Check its `config`."):
         model = _outline(store, origin)
@@ -30,13 +34,13 @@ def check_model(store: Store, item: Json) -> Json:
             with _blaming(f"the model of {name} cannot be built", "Check its `config`."):
                 _check_alike(model, origin, _outline(store, parent), parent, name, item)
     if "factory" in origin:
-        _try_own_module(Scorer(model, origin["objective"], own_code=True), item)
+        _try_own_module(Scorer(model, objective_in(origin), own_code=True), item)
     else:
         _check_limits(model, item)
         _check_weights(store, origin, model)
-        if small := miniature(model, origin["objective"]):
+        if small := miniature(model, objective_in(origin)):
             with _blaming("the model fails on a small batch", "Check its `config`."):
-                _try(Scorer(small, origin["objective"]), torch.arange(8, 16)[None, : context_length(small)], item)
+                _try(Scorer(small, objective_in(origin)), torch.arange(8, 16)[None, : context_length(small)], item)
     scalars = [name for name, weight in model.named_parameters() if not weight.ndim]
     if scalars and item["execution"].get("sharding"):
         raise UserError(f"`sharding: fsdp` cannot divide the scalar {scalars[0]}. Give it the shape [1].")
@@ -45,11 +49,13 @@ def check_model(store: Store, item: Json) -> Json:
     return _size(model, item)
 
 
-def _outline(store: Store, origin: Json) -> nn.Module:
-    return build(store, origin) if "factory" in origin else skeleton(configure(store, origin), origin["objective"])
+def _outline(store: Store, origin: Origin) -> nn.Module:
+    return build(store, origin) if "factory" in origin else skeleton(configure(store, origin), objective_in(origin))
 
 
-def _check_alike(model: nn.Module, origin: Json, other: nn.Module, other_origin: Json, name: str, item: Json) -> None:
+def _check_alike(
+    model: nn.Module, origin: Origin, other: nn.Module, other_origin: Origin, name: str, item: Item
+) -> None:
     ours, theirs = _traits(model, origin, item["averages"]), _traits(other, other_origin, item["averages"])
     for trait in {**ours, **theirs}:
         if ours.get(trait) != theirs.get(trait):
@@ -65,9 +71,9 @@ def _check_alike(model: nn.Module, origin: Json, other: nn.Module, other_origin:
             )
 
 
-def _traits(model: Any, origin: Json, with_settings: bool) -> Json:
+def _traits(model: Any, origin: Origin, with_settings: bool) -> Json:
     """What two models must share for one's weights to fit the other; `with_settings`, to mean the same there."""
-    traits = {"objective": origin["objective"], "class": type(model).__name__}
+    traits: Json = {"objective": origin["objective"], "class": type(model).__name__}
     if with_settings and "factory" not in origin:
         harmless = ("drop", "token_id", "initializer", "_name_or_path", "version", "architectures", "dtype", "cache")
         traits |= {
@@ -76,7 +82,7 @@ def _traits(model: Any, origin: Json, with_settings: bool) -> Json:
     return traits | {f"shape of {name}": list(tensor.shape) for name, tensor in model.state_dict().items()}
 
 
-def _check_limits(model: Any, item: Json) -> None:
+def _check_limits(model: Any, item: Item) -> None:
     config, origin = model.config.get_text_config(), item["model"]
     _check_vocabulary(
         config.vocab_size, item, "Leave `vocab_size` out of a new model's `config`, or use its tokenizer."
@@ -98,12 +104,12 @@ def _check_limits(model: Any, item: Json) -> None:
         )
 
 
-def _check_vocabulary(size: int, item: Json, cure: str) -> None:
+def _check_vocabulary(size: int, item: Item, cure: str) -> None:
     if (needed := item["tokenizer"]["vocab_size"]) > size:
         raise UserError(f"the tokenizer has {needed:,} tokens, too many for the model's vocabulary of {size:,}. {cure}")
 
 
-def _check_weights(store: Store, origin: Json, model: nn.Module) -> None:
+def _check_weights(store: Store, origin: Origin, model: nn.Module) -> None:
     """Only the headers of a pretrained model's files are read."""
     if "weights" not in origin:
         return
@@ -119,7 +125,7 @@ def _check_weights(store: Store, origin: Json, model: nn.Module) -> None:
         )
 
 
-def _try_own_module(scorer: Scorer, item: Json) -> None:
+def _try_own_module(scorer: Scorer, item: Item) -> None:
     """Nothing tells what a user's module takes, so it is run as it is, on one sequence."""
     largest = item["tokenizer"]["vocab_size"] - 1
     ids = torch.arange(item["length"] or scorer.context())[None] % 64 % largest
@@ -141,8 +147,8 @@ def _try_own_module(scorer: Scorer, item: Json) -> None:
         _try(scorer, ids.repeat(2, 1), item)
 
 
-def _try(scorer: Scorer, ids: torch.Tensor, item: Json) -> None:
-    if scorer.objective == "causal":
+def _try(scorer: Scorer, ids: torch.Tensor, item: Item) -> None:
+    if scorer.objective.attention is Attention.CAUSAL:
         check_causal(scorer, ids)
     if not item["train"]:
         return
@@ -154,7 +160,7 @@ def _try(scorer: Scorer, ids: torch.Tensor, item: Json) -> None:
     scorer.train()(ids, torch.arange(2), ids[0, :2]).backward()
 
 
-def _size(model: nn.Module, item: Json) -> Json:
+def _size(model: nn.Module, item: Item) -> ModelSize:
     """Weights are float32; one that is trained also has a gradient and Adam's two moments."""
     weights = list(model.parameters())
     size = sum(weight.numel() * (16 if item["train"] and weight.requires_grad else 4) for weight in weights)

@@ -1,32 +1,35 @@
 """The job `gate`. It commits a record only for a run that may go ahead, with the facts that the plan reports."""
 
+from functools import partial
+
 from tokenonce.config.base import Json
 from tokenonce.config.training import Training
-from tokenonce.data.dataset import Dataset
+from tokenonce.data.dataset import stored_dataset
 from tokenonce.job.job import Job
 from tokenonce.job.stages import Worker
 from tokenonce.model.batches.mixture import open_mixture
 from tokenonce.model.batches.sequences import write_stretches
 from tokenonce.stages.gate.data import check_data, check_tokenizer
+from tokenonce.stages.gate.item import Item
+from tokenonce.store.records import Files
 
 
 def open_worker(job: Job) -> Worker:
-    return lambda item: run(job, item)
+    return partial(_check, job)
 
 
-def run(job: Job, item: Json) -> None:
+def _check(job: Job, item: Item) -> None:
     training = Training.restore(item["train"]) if item["train"] else None
     check_tokenizer(item)
-    files: Json = {}
+    files: Files = {}
     facts: Json = {}
     if training:
-        dataset = Dataset(job.store, job.store.record("dataset", item["dataset"]) or {})
+        dataset = stored_dataset(job.store, item["dataset"])
         stretches = write_stretches(dataset, training.sequence_length) if training.packing == "documents" else None
         mixture = open_mixture(dataset, item["weights"], training, stretches)
         facts = {**check_data(dataset, mixture, item), "stretches": stretches}
         files = {"stretches": stretches["file"]} if stretches else {}
-    from tokenonce.stages.gate.model import (
-        check_model,  # only now, so that a refusal of the data does not wait for torch
-    )
+    # Only now, so that a refusal of the data does not wait for torch.
+    from tokenonce.stages.gate.model import check_model
 
     job.store.commit("gate", item["key"], files, **facts, **check_model(job.store, item))

@@ -1,17 +1,19 @@
 """A dataset's `manifest.json`."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
 from tokenonce.config.base import Json
-from tokenonce.data.dataset import SPLITS
 from tokenonce.job.job import Job
+from tokenonce.stages.publish.views import ManifestSource, ManifestView
 from tokenonce.store.files import write_json
+from tokenonce.store.records import SPLITS, DatasetSource
 
 
-def write(job: Job, view: Json, target: Path) -> None:
+def write(job: Job, view: ManifestView, target: Path) -> None:
     record, tokenizer = job.store.record("dataset", view["record"]), job.store.record("tokenizer", view["tokenizer"])
     assert record and tokenizer
-    weights = view["weights"] or [None] * len(view["sources"])
+    weights: Sequence[float | None] = view["weights"] or [None] * len(view["sources"])
     sources = [
         _source(funnel, selected, weight)
         for funnel, selected, weight in zip(view["sources"], record["sources"], weights, strict=True)
@@ -28,7 +30,7 @@ def write(job: Job, view: Json, target: Path) -> None:
                 "origin": {"file": file, "cut": cut, "piece": piece, "clean": clean},
             }
         )
-    totals = {
+    totals: Json = {
         split: {fact: sum(source[split][fact] for source in sources) for fact in ("documents", "tokens", "bytes")}
         for split in SPLITS
     }
@@ -47,7 +49,7 @@ def write(job: Job, view: Json, target: Path) -> None:
     write_json(target, manifest, indent=1)
 
 
-def _source(funnel: Json, selected: Json, weight: float | None) -> Json:
+def _source(funnel: ManifestSource, selected: DatasetSource, weight: float | None) -> Json:
     late = {"duplicate": selected["duplicates"], "contaminated": selected["contaminated"]}
     return {
         "name": funnel["name"],

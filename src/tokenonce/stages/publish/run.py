@@ -4,12 +4,12 @@ import json
 import shutil
 from pathlib import Path
 
-from tokenonce.config.base import Json
 from tokenonce.job.job import Job
+from tokenonce.stages.publish.views import LogView, MetricsView, ModelView
 from tokenonce.store.files import write_json
 
 
-def model(job: Job, view: Json, target: Path) -> None:
+def model(job: Job, view: ModelView, target: Path) -> None:
     for name, file in view["files"].items():
         (target / name).parent.mkdir(parents=True, exist_ok=True)
         shutil.copyfile(job.store.path(file), target / name)
@@ -17,9 +17,9 @@ def model(job: Job, view: Json, target: Path) -> None:
         write_json(target / "factory.json", view["factory"], indent=2)
 
 
-def log(job: Job, view: Json, target: Path) -> None:
+def log(job: Job, view: LogView, target: Path) -> None:
     shutil.copyfile(job.store.path(view["file"]), target)
 
 
-def metrics(job: Job, view: Json, target: Path) -> None:
+def metrics(job: Job, view: MetricsView, target: Path) -> None:
     target.write_text(json.dumps(view["metrics"], indent=2) + "\n", encoding="utf-8")

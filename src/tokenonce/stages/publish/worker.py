@@ -1,23 +1,45 @@
-"""The `show` and `publish` jobs: write one file or folder under `results/`, whole or not at all."""
+"""The `publish` job: write one file or folder under `results/`, whole or not at all."""
 
-import importlib
 import uuid
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
+from typing import Any, TypedDict
 
-from tokenonce.config.base import Json
+from tokenonce.job.job import Item as JobItem
 from tokenonce.job.job import Job
 from tokenonce.job.stages import Worker
+from tokenonce.stages.publish import manifest, pages, run
+from tokenonce.stages.publish.views import View
 from tokenonce.store.files import remove, view_stamp, write_text
+
+# By a view's `writer`. Each fills the path that it is given.
+WRITERS: dict[str, Callable[[Job, Any, Path], None]] = {
+    "manifest:write": manifest.write,
+    "run:model": run.model,
+    "run:log": run.log,
+    "run:metrics": run.metrics,
+    "report:page": pages.page,
+    "report:summary": pages.summary,
+    "report:card": pages.card,
+}
+
+
+class Settings(TypedDict, total=False):
+    began: float  # when the command started, in seconds since the epoch. The report calls older records reused.
+
+
+class Item(JobItem):
+    path: str
+    view: View
 
 
 def open_worker(job: Job) -> Worker:
-    return lambda item: run(job, item)
+    return partial(_publish, job)
 
 
-def run(job: Job, item: Json) -> None:
-    """A view's `writer` is `module:function` in this package, called with the task, the view and a path to fill."""
-    module, function = item["view"]["writer"].replace("report:", "pages:").split(":")
-    write = getattr(importlib.import_module(f"tokenonce.stages.publish.{module}"), function)
+def _publish(job: Job, item: Item) -> None:
+    write = WRITERS[item["view"]["writer"]]
     path = Path(item["path"])
     path.parent.mkdir(parents=True, exist_ok=True)
     draft = path.with_name(f".{uuid.uuid4().hex}.tmp")

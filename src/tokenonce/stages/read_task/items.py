@@ -12,6 +12,7 @@ from tokenonce.config.errors import UserError
 from tokenonce.config.task import Questions
 from tokenonce.config.template import parse_template
 from tokenonce.data.readers import BadRecord, as_text, look_up, read_documents, read_records, render
+from tokenonce.data.tasks.items import TaskItem
 
 _NUMBER = re.compile(r"(-?\d{1,9})(?:\.0)?")  # pandas writes 1 as 1.0 in a column with gaps
 
@@ -23,7 +24,7 @@ class ItemReader:
     records: int = 0  # met so far, with those left out, since a labels file has a line for each
     skipped: Counter[str] = field(default_factory=Counter)
 
-    def read(self, path: str, name: str) -> Iterator[Json]:
+    def read(self, path: str, name: str) -> Iterator[TaskItem]:
         choosing = self.questions.type == "multiple_choice"
         records: Iterator[tuple[str, int, Any]] = (read_records if choosing else read_documents)(
             path, name, self.questions, self._skip
@@ -47,7 +48,7 @@ class ItemReader:
         self.records += 1
         self.skipped[reason] += 1
 
-    def _text_item(self, text: str) -> Json | None:
+    def _text_item(self, text: str) -> TaskItem | None:
         if not text.strip():
             return None
         if self.questions.type == "perplexity":
@@ -57,7 +58,7 @@ class ItemReader:
             raise BadRecord(f"{text!r:.60} has no space, so it has no last word to predict.", "one word")
         return {"context": context, "continuations": [space + word], "label": 0}
 
-    def _choice_item(self, record: Json) -> Json:
+    def _choice_item(self, record: Json) -> TaskItem:
         questions = self.questions
         try:
             context = render(questions.context, record)
@@ -113,11 +114,11 @@ def _choices_in(record: Json, templates: tuple[str, ...]) -> list[str]:
     try:
         if len(templates) > 1:
             return [render(template, record) for template in templates]
-        (before, name, each), *more = parse_template(templates[0])
+        (before, name, repeated), *more = parse_template(templates[0])
         listed = None if before or more else look_up(record, name or "")
         if not isinstance(listed, list):
             raise BadRecord(f"{templates[0]} is not a list.", "not a list")
-        return [render(each, choice) if each else as_text(choice) for choice in listed]
+        return [render(repeated, choice) if repeated else as_text(choice) for choice in listed]
     except BadRecord as error:
         cure = "Set `choices` to a field that holds a list, or to a list of fields."
         raise BadRecord(f"{error} {cure}", error.reason) from None

@@ -1,44 +1,61 @@
 """The `read_task` job: a task's files in, its items out as JSON Lines."""
 
 import json
+from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
+from functools import partial
 from itertools import chain, islice
+from typing import Any, TypedDict
 
 from tokenonce.config.base import Json
 from tokenonce.config.errors import UserError, some
 from tokenonce.config.reading import Reading
 from tokenonce.config.task import Questions
 from tokenonce.data.readers import format_hint, read_documents
+from tokenonce.job.job import Item as JobItem
 from tokenonce.job.job import Job
 from tokenonce.job.stages import Worker
 from tokenonce.stages.read_task.items import ItemReader
 from tokenonce.store.keys import make_key
+from tokenonce.store.records import ItemsFacts
 from tokenonce.store.stamps import reading
 
 
-def items_key(recipe: Json, files: list[Json], labels: list[Json]) -> str:
+class TaskFile(TypedDict):
+    name: str  # as the user calls it
+    path: str
+    sha256: str | None  # None for a local file, which is hashed here
+
+
+class Item(JobItem):
+    recipe: Json  # a Questions, without its defaults
+    files: list[TaskFile]
+    labels: list[TaskFile]  # none or one
+
+
+def items_key(recipe: Json, files: Sequence[Mapping[str, Any]], labels: Sequence[Mapping[str, Any]]) -> str:
     """`files` and `labels` (none or one) have each file's `name` and `sha256`."""
     contents = [(file["sha256"], format_hint(file["name"])) for file in files]
     return make_key("items", recipe, contents, [file["sha256"] for file in labels])
 
 
 def open_worker(job: Job) -> Worker:
-    return lambda item: run(job, item)
+    return partial(_read_task, job)
 
 
-def run(job: Job, item: Json) -> None:
+def _read_task(job: Job, item: Item) -> None:
     with ExitStack() as stack:
         for file in item["files"] + item["labels"]:
             file["sha256"] = file["sha256"] or stack.enter_context(reading(job.ledger, file["path"]))
         key = items_key(item["recipe"], item["files"], item["labels"])
-        if not job.force and job.store.finished("items", key):
+        if job.may_skip("items", key):
             return
         made = _read(job, Questions.restore(item["recipe"]), item["files"], item["labels"])
     # Only now is it certain that the bytes which were read are those which were hashed.
     job.store.commit("items", key, **made)
 
 
-def _read(job: Job, questions: Questions, files: list[Json], labels: list[Json]) -> Json:
+def _read(job: Job, questions: Questions, files: list[TaskFile], labels: list[TaskFile]) -> ItemsFacts:
     reader, count = ItemReader(questions, _label_lines(labels[0]) if labels else None), 0
     items = chain.from_iterable(reader.read(file["path"], file["name"]) for file in files)
     with job.store.draft() as draft:
@@ -60,10 +77,15 @@ def _read(job: Job, questions: Questions, files: list[Json], labels: list[Json])
         job.say(f"has {count:,} items, and leaves out {left_out}")
     if questions.type == "last_word" and count == 1 != questions.limit and "\n" in item["context"]:
         job.say("has a single item of several lines. If each line is an item, set `split_by: line`.")
-    facts = {"type": questions.type, "choice_prefix": questions.choice_prefix, "items": count}
-    return {"files": {"items": kept}, **facts, "dropped": reader.skipped}
+    return {
+        "files": {"items": kept},
+        "type": questions.type,
+        "choice_prefix": questions.choice_prefix,
+        "items": count,
+        "dropped": reader.skipped,
+    }
 
 
-def _label_lines(file: Json) -> list[str]:
+def _label_lines(file: TaskFile) -> list[str]:
     texts = read_documents(file["path"], file["name"], Reading(format="text"), lambda reason, where: None)
     return [line for _, _, text in texts for line in text.decode().rstrip().splitlines()]

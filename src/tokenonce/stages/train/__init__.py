@@ -1,1 +1,1 @@
-"""Training, on one process or many. `job` imports no torch, so that it hears a signal from its first moment."""
+"""Training, on one process or many. `worker` imports no torch, so that it hears a signal from its first moment."""

@@ -7,6 +7,7 @@ sharded or not. Its default storage would unpickle what it reads, so the safeten
 import warnings
 from collections.abc import Callable
 from pathlib import Path
+from typing import TypedDict
 
 from torch import Tensor
 
@@ -18,7 +19,13 @@ from tokenonce.store.keys import file_sha256, make_key
 warnings.filterwarnings("ignore", "torch.distributed is disabled")
 
 
-def save(folder: Path, tensors: dict[str, Tensor], state: Json, keep: int, ranks: Ranks) -> None:
+class State(TypedDict):
+    step: int
+    progress: Json  # the session's Reached
+    scale: Json  # of the loss, under fp16
+
+
+def save(folder: Path, tensors: dict[str, Tensor], state: State, keep: int, ranks: Ranks) -> None:
     import torch.distributed.checkpoint as dcp  # slow, and a short run never needs it
 
     draft = folder / "checkpoints" / "unfinished"
@@ -43,7 +50,7 @@ def save(folder: Path, tensors: dict[str, Tensor], state: Json, keep: int, ranks
     ranks.wait()
 
 
-def load(folder: Path, tensors: dict[str, Tensor], ranks: Ranks, say: Callable[[str], None]) -> Json | None:
+def load(folder: Path, tensors: dict[str, Tensor], ranks: Ranks, say: Callable[[str], None]) -> State | None:
     """Read the newest sound checkpoint into `tensors`, and give its state. Damaged ones are removed."""
     names = ranks.gather([path.name for path in _newest_first(folder)])[0]
     paths = [folder / "checkpoints" / name for name in names]
@@ -61,7 +68,7 @@ def load(folder: Path, tensors: dict[str, Tensor], ranks: Ranks, say: Callable[[
     return None
 
 
-def _checked(path: Path, ranks: Ranks) -> Json | None:
+def _checked(path: Path, ranks: Ranks) -> State | None:
     """A checkpoint's state, if this rank's share of its files is sound."""
     try:
         sealed = read_json(path / "state.json")

@@ -8,25 +8,25 @@ import subprocess
 import sys
 import time
 
-import torch
-
-from tokenonce.config.base import Json
 from tokenonce.config.errors import UserError
 from tokenonce.job.job import Job
-from tokenonce.stages.train.worker import INTERRUPTED
+from tokenonce.stages.train.item import Item
 
+INTERRUPTED = 75  # EX_TEMPFAIL: there is a checkpoint, and the job should run again
 _PR_SET_PDEATHSIG = 1
 
 
-def local_ranks(item: Json) -> tuple[str, int]:
+def local_ranks(item: Item) -> tuple[str, int]:
     """The kind of device, and how many ranks to start: as many as were asked for, if there are that many GPUs."""
+    import torch  # not before the worker listens for signals, since it takes seconds
+
     gpus, asked = torch.cuda.device_count(), item["gpus_per_node"]
     ranks = min(asked or gpus, gpus) if gpus else asked or 1
     return "cuda" if gpus else "cpu", min(ranks, item["train"]["batch_size"])
 
 
 def launch(job: Job, device: str, ranks: int, heard: list[int]) -> int:
-    """Run the task on `ranks` processes, and give their exit status. When one fails, the others are ended."""
+    """Run the job on `ranks` processes, and give their exit status. When one fails, the others are ended."""
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
         port = probe.getsockname()[1]

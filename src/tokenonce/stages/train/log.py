@@ -1,12 +1,9 @@
-"""Where a step's figures go: `log.jsonl`, the terminal or the job's log, and TensorBoard."""
+"""Where a step's figures go: `log.jsonl`, the job's log, and TensorBoard."""
 
 import json
 import math
-import shutil
 import sys
 from pathlib import Path
-
-from tqdm import tqdm
 
 from tokenonce.config.base import Json
 from tokenonce.store.files import remove, sync
@@ -18,9 +15,6 @@ class Log:
     def __init__(self, path: Path, title: str, done: int, steps: int, tensorboard: Path | None) -> None:
         self.path, self.title, self.steps = path, title, steps
         _cut_after(path, done)
-        width, height = shutil.get_terminal_size()  # tqdm's own look-up shows nothing where a terminal has no size
-        shape = {"ncols": width, "nrows": height, "bar_format": "{desc} {n}/{total} |{bar}| {remaining}{postfix}"}
-        self.bar = tqdm(desc=title, initial=done, total=steps, disable=not sys.stderr.isatty(), **shape)
         self.board = None
         if tensorboard:
             from torch.utils.tensorboard import SummaryWriter
@@ -29,16 +23,10 @@ class Log:
                 remove(tensorboard)
             self.board = SummaryWriter(str(tensorboard), purge_step=done + 1)
 
-    def advance(self) -> None:
-        self.bar.update()
-
     def write(self, line: Json) -> None:
         with self.path.open("a", encoding="utf-8") as file:
             file.write(json.dumps(line) + "\n")
-        if self.bar.disable:
-            print(f"{self.title}: step {line['step']:,}/{self.steps:,}, {_summary(line)}", file=sys.stderr, flush=True)
-        else:
-            self.bar.set_postfix_str(_summary(line))
+        print(f"{self.title}: step {line['step']:,}/{self.steps:,}, {_summary(line)}", file=sys.stderr, flush=True)
         if self.board:
             for name, value in line.items():
                 if name != "step" and value is not None:
@@ -51,7 +39,6 @@ class Log:
             self.board.flush()
 
     def close(self) -> None:
-        self.bar.close()
         if self.board:
             self.board.close()
 

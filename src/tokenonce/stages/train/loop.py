@@ -11,11 +11,13 @@ from torch._dynamo.exc import TorchDynamoException
 
 from tokenonce.config.base import Json
 from tokenonce.config.errors import UserError
+from tokenonce.job.events import Progress
 from tokenonce.job.job import Job
 from tokenonce.model.device import device_name, explaining_memory
 from tokenonce.model.factory import describe
 from tokenonce.model.validation import validation_sums
 from tokenonce.stages.train.feed import read_ahead, shares
+from tokenonce.stages.train.item import Item
 from tokenonce.stages.train.learner import Learner
 from tokenonce.stages.train.parallel import reshard
 from tokenonce.stages.train.ranks import joined
@@ -30,31 +32,33 @@ LESS_MEMORY = (
 )
 
 
-def train(job: Job, item: Json, folder: Path, should_stop: Callable[[], bool]) -> bool:
+def train(job: Job, item: Item, folder: Path, should_stop: Callable[[], bool]) -> bool:
     """Whether the run is finished. If not, it was asked to stop, and has a checkpoint."""
     with joined() as ranks, explaining_memory(LESS_MEMORY):
         session = resume(job, item, folder, ranks)
         try:
-            _take_steps(session, should_stop)
+            _take_steps(session, should_stop, job.progress)
         except TorchDynamoException as error:
             raise UserError(f"torch.compile failed: {describe(error)}. Remove `compile` to resume.") from None
         finally:
             if session.log:
                 session.log.close()
-        if session.progress.step < session.mixture.steps:
+        if session.reached.step < session.mixture.steps:
             if ranks.leads:
-                job.say(f"stopped with a checkpoint at step {session.progress.step:,} of {session.mixture.steps:,}.")
+                job.say(f"stopped with a checkpoint at step {session.reached.step:,} of {session.mixture.steps:,}.")
             return False
         commit(job, item["key"], session)
         return True
 
 
-def _take_steps(session: Session, should_stop: Callable[[], bool]) -> None:
-    learner, progress, execution, steps = session.learner, session.progress, session.execution, session.mixture.steps
+def _take_steps(session: Session, should_stop: Callable[[], bool], progress: Progress) -> None:
+    learner, reached, execution, steps = session.learner, session.reached, session.execution, session.mixture.steps
     ranks, meter = learner.ranks, _meter(session)
+    if ranks.leads:
+        progress.expect(steps, done=reached.step)
     mine = (ranks.rank, ranks.count, session.micro_batch_size, session.trim)
-    with closing(read_ahead(shares(session.mixture, session.layout, progress.drawn, *mine))) as feed:
-        for step in range(progress.step + 1, steps + 1):
+    with closing(read_ahead(shares(session.mixture, session.layout, reached.drawn, *mine))) as feed:
+        for step in range(reached.step + 1, steps + 1):
             meter.start_step()
             share = next(feed)
             meter.data_came()
@@ -65,14 +69,14 @@ def _take_steps(session: Session, should_stop: Callable[[], bool]) -> None:
             news = torch.tensor([share.tokens, should_stop(), overdue], dtype=torch.float64, device=ranks.device)
             loss, tokens, stop, due = ranks.sum(torch.cat([part.double()[None], news])).tolist()
             _check_finite(learner, step, loss, norm.item())
-            progress.step, progress.drawn = step, share.drawn
-            progress.tokens += int(tokens)
+            reached.step, reached.drawn = step, share.drawn
+            reached.tokens += int(tokens)
             meter.end_step(int(tokens))
             validation = _validate(session) if _falls_on(step, execution.evaluate_every) and not stop else {}
             if session.log:
-                session.log.advance()
+                progress.advance(1, note=f"loss {loss:.4f}, {meter.tokens_per_second:,.0f} tokens/s")
                 if step in (1, steps) or _falls_on(step, execution.log_every) or validation:
-                    line = {"step": step, "loss": loss, "learning_rate": rate, "tokens": progress.tokens}
+                    line = {"step": step, "loss": loss, "learning_rate": rate, "tokens": reached.tokens}
                     gradient = {"gradient_norm": norm.item() if norm.isfinite() else None}
                     session.log.write(line | meter.read() | {"ranks": ranks.count} | gradient | validation)
             if stop or (step < steps and (due or _falls_on(step, execution.checkpoint_every))):

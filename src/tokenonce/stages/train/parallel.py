@@ -9,10 +9,10 @@ import torch.distributed as dist
 from torch import Tensor, nn
 from torch.nn.parallel import DistributedDataParallel
 
-from tokenonce.config.base import Json
 from tokenonce.config.training import Execution
 from tokenonce.model.build import configure, skeleton
 from tokenonce.model.layers import checkpoint_activations, layers_of
+from tokenonce.model.origin import Origin, objective_in
 from tokenonce.model.scorer import Scorer, load_scorer
 from tokenonce.stages.train.ranks import Ranks
 from tokenonce.store import Store
@@ -22,12 +22,12 @@ def is_sharded(execution: Execution, ranks: Ranks) -> bool:
     return execution.sharding == "fsdp" and ranks.count > 1
 
 
-def load_for_rank(store: Store, origin: Json, seed: int, execution: Execution, ranks: Ranks) -> Scorer:
+def load_for_rank(store: Store, origin: Origin, seed: int, execution: Execution, ranks: Ranks) -> Scorer:
     """Under FSDP only rank 0 builds the weights, so that a node's memory need not hold a whole model for each GPU."""
     if ranks.leads or "factory" in origin or not is_sharded(execution, ranks):
         scorer = load_scorer(store, origin, seed)
     else:
-        scorer = Scorer(skeleton(configure(store, origin), origin["objective"]), origin["objective"])
+        scorer = Scorer(skeleton(configure(store, origin), objective_in(origin)), objective_in(origin))
     scorer.from_hidden = ranks.any(scorer.from_hidden)
     return scorer
 

@@ -9,16 +9,17 @@ import torch
 import transformers
 
 from tokenonce import __version__
-from tokenonce.config.base import Json
 from tokenonce.config.training import Execution, Training
-from tokenonce.data.dataset import Dataset
+from tokenonce.data.dataset import Dataset, stored_dataset
 from tokenonce.job.job import Job
 from tokenonce.model.batches.mixture import Mixture, open_mixture
 from tokenonce.model.batches.rows import Layout, training_layout
 from tokenonce.model.device import device_name
+from tokenonce.model.origin import objective_in
 from tokenonce.model.probe import check_isolation
 from tokenonce.model.save import keep_weights
 from tokenonce.stages.train import checkpoint
+from tokenonce.stages.train.item import Item
 from tokenonce.stages.train.learner import Learner, make_learner
 from tokenonce.stages.train.log import Log
 from tokenonce.stages.train.parallel import load_for_rank, whole_state
@@ -29,8 +30,8 @@ MICRO_BATCH_TOKENS = 16384
 
 
 @dataclass
-class Progress:
-    """What a checkpoint holds besides tensors."""
+class Reached:
+    """How far a run has come. A checkpoint holds this beside its tensors."""
 
     drawn: list[int]
     step: int = 0
@@ -48,9 +49,9 @@ class Session:
     layout: Layout
     mixture: Mixture
     learner: Learner
-    progress: Progress
+    reached: Reached
     log: Log | None
-    clock: float  # when `progress.device_seconds` was last brought up to date
+    clock: float  # when `reached.device_seconds` was last brought up to date
 
     @property
     def micro_batch_size(self) -> int:
@@ -63,36 +64,36 @@ class Session:
 
     def count_time(self) -> None:
         before, self.clock = self.clock, time.monotonic()
-        self.progress.device_seconds += (self.clock - before) * self.learner.ranks.count
+        self.reached.device_seconds += (self.clock - before) * self.learner.ranks.count
 
 
-def resume(job: Job, item: Json, folder: Path, ranks: Ranks) -> Session:
+def resume(job: Job, item: Item, folder: Path, ranks: Ranks) -> Session:
     clock = time.monotonic()
     training, execution = Training.restore(item["train"]), Execution.restore(item["execution"])
-    dataset = Dataset(job.store, job.store.record("dataset", item["dataset"]) or {})
-    layout = training_layout(item["tokenizer"], item["model"]["objective"], training)
+    dataset = stored_dataset(job.store, item["dataset"])
+    layout = training_layout(item["tokenizer"], objective_in(item["model"]), training)
     mixture = open_mixture(dataset, item["weights"], training, item["stretches"])
     scorer = load_for_rank(job.store, item["model"], training.seed, execution, ranks)
     if ranks.leads and training.packing == "isolated":
         check_isolation(scorer)  # the gate tried only a miniature
     learner = make_learner(scorer, training, execution, ranks)
-    progress = Progress([0] * len(mixture.parts))
+    reached = Reached([0] * len(mixture.parts))
     if saved := checkpoint.load(folder, learner.tensors(), ranks, job.say):
-        progress = Progress(**saved["progress"])
+        reached = Reached(**saved["progress"])
         learner.restore_scale(saved["scale"])
         if ranks.leads:
-            job.say(f"resuming from the checkpoint at step {progress.step:,} of {mixture.steps:,}.")
+            job.say(f"resuming from the checkpoint at step {reached.step:,} of {mixture.steps:,}.")
     board = Path(job.settings["results"], "tensorboard") if execution.tensorboard else None
-    log = Log(folder / "log.jsonl", job.subject, progress.step, mixture.steps, board) if ranks.leads else None
-    return Session(folder, execution, dataset, layout, mixture, learner, progress, log, clock)
+    log = Log(folder / "log.jsonl", job.subject, reached.step, mixture.steps, board) if ranks.leads else None
+    return Session(folder, execution, dataset, layout, mixture, learner, reached, log, clock)
 
 
 def save(session: Session) -> None:
-    learner, progress = session.learner, session.progress
+    learner, reached = session.learner, session.reached
     if session.log:
         session.log.flush()
     session.count_time()
-    state = {"step": progress.step, "progress": asdict(progress), "scale": learner.scaler.state_dict()}
+    state: checkpoint.State = {"step": reached.step, "progress": asdict(reached), "scale": learner.scaler.state_dict()}
     checkpoint.save(session.folder, learner.tensors(), state, session.execution.keep_checkpoints, learner.ranks)
 
 
@@ -111,9 +112,9 @@ def commit(job: Job, key: str, session: Session) -> None:
         key,
         files,
         parameters=sum(weight.numel() for weight in learner.scorer.parameters()),
-        steps=session.progress.step,
-        tokens=session.progress.tokens,
-        device_seconds=round(session.progress.device_seconds, 2),
+        steps=session.reached.step,
+        tokens=session.reached.tokens,
+        device_seconds=round(session.reached.device_seconds, 2),
         device=device_name(ranks.device),
         ranks=ranks.count,
         precision=learner.precision,

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 import torch
 
 from tokenonce.config.base import Json
+from tokenonce.config.objective import Targets
 from tokenonce.model.batches.rows import Layout
 from tokenonce.model.scorer import Scorer
 
@@ -38,9 +39,9 @@ def flops_per_token(scorer: Scorer, layout: Layout) -> float | None:
     if not config or not hasattr(config, "num_attention_heads") or any("_experts" in name[1:] for name in vars(config)):
         return None
     head = scorer.model.get_output_embeddings().weight
-    looked_up = {head, *(each.weight for each in scorer.modules() if isinstance(each, torch.nn.Embedding))}
+    looked_up = {head, *(module.weight for module in scorer.modules() if isinstance(module, torch.nn.Embedding))}
     body = sum(weight.numel() for weight in scorer.parameters() if weight not in looked_up)
-    scored = layout.mask_probability if layout.objective == "masked" else 1
+    scored = layout.mask_probability if layout.objective.targets is Targets.MASKED_TOKENS else 1
     width = config.num_attention_heads * (getattr(config, "head_dim", None) or 0) or config.hidden_size
     return 6 * (body + scored * head.numel()) + 12 * config.num_hidden_layers * width * layout.length
 
@@ -72,8 +73,12 @@ class Meter:
         self.tokens += tokens
         self.seconds += time.perf_counter() - self.began
 
+    @property
+    def tokens_per_second(self) -> float:
+        return self.tokens / self.seconds
+
     def read(self) -> Json:
-        speed = self.tokens / self.seconds
+        speed = self.tokens_per_second
         reading = {
             "tokens_per_second": round(speed, 1),
             "data_wait_seconds": round(self.waited, 6),

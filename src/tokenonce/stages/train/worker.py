@@ -2,36 +2,35 @@
 
 import os
 import signal
+from functools import partial
 from pathlib import Path
 from types import FrameType
 
-from tokenonce.config.base import Json
 from tokenonce.job.job import Job
 from tokenonce.job.stages import Worker
+from tokenonce.stages.train.item import Item, Settings
+from tokenonce.stages.train.launch import INTERRUPTED, launch, local_ranks
 from tokenonce.store.claim import claimed
 from tokenonce.store.files import remove, view_stamp
 
-INTERRUPTED = 75  # EX_TEMPFAIL: there is a checkpoint, and the job should run again
 STOP_SIGNALS = (signal.SIGUSR2, signal.SIGTERM, signal.SIGINT)
 
 
 def open_worker(job: Job) -> Worker:
-    return lambda item: run(job, item)
-
-
-def run(job: Job, item: Json) -> None:
-    folder = job.store.root / "runs" / item["key"]
     os.environ.setdefault("TORCH_CPP_LOG_LEVEL", "ERROR")  # or every rank warns that DDP looks for unused weights
     os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")  # huge pages: a CPU step spends less time on fresh memory
+    return partial(_train, job)
+
+
+def _train(job: Job, item: Item) -> None:
+    folder = job.store.root / "runs" / item["key"]
     if "TOKENONCE_DEVICE" in os.environ:  # whoever started this rank holds the claim
         _train_here(job, item, folder, _listen())
         return
     with claimed(folder):
-        if not job.force and job.store.finished("run", item["key"]):
+        if job.may_skip("run", item["key"]):  # whoever held the claim has finished it
             return
         heard = _listen()
-        from tokenonce.stages.train.launch import launch, local_ranks
-
         device, ranks = local_ranks(item)
         if ranks == 1:
             _train_here(job, item, folder, heard)
@@ -53,10 +52,11 @@ def _listen() -> list[int]:
     return heard
 
 
-def _train_here(job: Job, item: Json, folder: Path, heard: list[int]) -> None:
+def _train_here(job: Job, item: Item, folder: Path, heard: list[int]) -> None:
     if os.environ.get("RANK", "0") == "0":
         _start_afresh_if_forced(job, folder)
-        _show_working_log(Path(job.settings["results"]), folder / "log.jsonl")
+        settings: Settings = job.settings
+        _show_working_log(Path(settings["results"]), folder / "log.jsonl")
     from tokenonce.stages.train.loop import train
 
     finished = train(job, item, folder, lambda: bool(heard))
@@ -67,7 +67,7 @@ def _train_here(job: Job, item: Json, folder: Path, heard: list[int]) -> None:
 
 
 def _start_afresh_if_forced(job: Job, folder: Path) -> None:
-    """`-R train` discards checkpoints, but only once: the same task comes back after each time limit."""
+    """`-R train` discards checkpoints, but only once: the same job comes back after each time limit."""
     folder.mkdir(parents=True, exist_ok=True)
     marker = folder / "forced-by"
     if job.force and not (marker.exists() and marker.read_text() == str(job.path.resolve())):

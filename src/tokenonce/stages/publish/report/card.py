@@ -5,18 +5,24 @@ from collections.abc import Iterable
 from typing import Any
 
 from tokenonce.config.base import Json
+from tokenonce.config.objective import OBJECTIVES, Targets
 from tokenonce.stages.publish.report.formatting import percent, score, setting_text
 from tokenonce.stages.publish.report.scores import METRICS
+from tokenonce.stages.publish.views import RunFacts
 
-_USE = {"causal": ("text-generation", "AutoModelForCausalLM"), "masked": ("fill-mask", "AutoModelForMaskedLM")}
+_USE = {
+    Targets.NEXT_TOKEN: ("text-generation", "AutoModelForCausalLM"),
+    Targets.MASKED_TOKENS: ("fill-mask", "AutoModelForMaskedLM"),
+}
 
 
-def model_card(run: Json) -> str:
-    pipeline, auto_class = _USE[run["objective"]]
+def model_card(run: RunFacts) -> str:
+    targets = OBJECTIVES[run["objective"]].targets
+    pipeline, auto_class = _USE[targets]
     library = [] if run["factory"] else ["library_name: transformers", f"pipeline_tag: {pipeline}"]
     size = f" of {run['parameters']:,} parameters" if run["parameters"] else ""
     history = "This run did not train it."
-    if run["trained"]:
+    if run["trained"] and run["dataset"]:
         history = f"It was trained for {run['steps']:,} steps, on {run['tokens']:,} tokens of {_code(run['dataset'])}."
     lines = ["---", *library, "tags: [tokenonce]", "---", "", f"# {_code(run['name'])}", ""]
     lines += [f"A {run['objective']} language model{size} ({_code(run['model'])}). {history}", "", "## Use", ""]
@@ -33,13 +39,12 @@ def model_card(run: Json) -> str:
             "```",
         ]
     lines += _table("Scores", ("Task", "Metric", "Value", "Standard error"), _scores(run["metrics"]))
-    if run["objective"] == "masked" and set(run["metrics"]) - {"validation"}:
+    if targets is Targets.MASKED_TOKENS and set(run["metrics"]) - {"validation"}:
         lines += ["", "Tasks are scored by pseudo-likelihood, which cannot be compared with a causal model's loss."]
     lines += _table("Training data", ("Source", "Tokens", "Share of training"), _sources(run))
     lines += _table("Settings", ("Setting", "Value"), _as_code(run["settings"].items()))
-    made = {fact: run[fact] for fact in ("key", "dataset_key", "device", "ranks", "precision")} | (
-        run["versions"] or {}
-    )
+    made = {fact: run[fact] for fact in ("key", "dataset_key", "device", "ranks", "precision")}
+    made |= run["versions"] or {}
     lines += _table("Provenance", ("What", "Value"), _as_code(made.items()))
     lines += ["", "The model has had no test for safety or bias here, and may repeat text that it was trained on."]
     return "\n".join(lines) + "\n"
@@ -52,7 +57,7 @@ def _scores(metrics: Json) -> Iterable[tuple[str, ...]]:
             yield _code(task), metric, score(metric, scores[metric]), "" if error is None else score(metric, error)
 
 
-def _sources(run: Json) -> Iterable[tuple[str, ...]]:
+def _sources(run: RunFacts) -> Iterable[tuple[str, ...]]:
     for name, tokens in run["sources"].items():
         share = run["shares"][name] if run["shares"] else tokens / sum(run["sources"].values())
         yield _code(name), f"{tokens:,}", percent(share)

@@ -3,14 +3,16 @@
 The report is written on the login node, so it reads a bounded number of shards however large the corpus.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from tokenonce.config.base import Json
-from tokenonce.data.dataset import SPLITS, Dataset
+from tokenonce.data.dataset import Dataset
+from tokenonce.stages.publish.views import Funnel, ReportDataset
 from tokenonce.store import Store
+from tokenonce.store.records import SPLITS, TokenizerRecord
 
 if TYPE_CHECKING:
     from tokenizers import Tokenizer
@@ -20,12 +22,14 @@ SAMPLES, SAMPLE_TOKENS, SAMPLE_CHARACTERS = 3, 200, 500
 DOUBLINGS = 33
 
 
-def describe_dataset(store: Store, view: Json, sources: Json, load: Callable[[Json], "Tokenizer"]) -> Json:
+def describe_dataset(
+    store: Store, view: ReportDataset, sources: Mapping[str, Funnel], load: Callable[[TokenizerRecord], "Tokenizer"]
+) -> Json:
     """`sources` are the view's, by name."""
     record, tokenizer = store.record("dataset", view["record"]), store.record("tokenizer", view["tokenizer"])
     assert record and tokenizer
     train_tokens = sum(source["train"]["tokens"] for source in record["sources"])
-    rows = []
+    rows: list[Json] = []
     for name in view["listed"]:
         number = view["names"].index(name)
         selected, dataset = record["sources"][number], Dataset(store, record)
@@ -55,20 +59,20 @@ def describe_dataset(store: Store, view: Json, sources: Json, load: Callable[[Js
     }
 
 
-def funnel(source: Json, dropped_later: dict[str, int]) -> Json:
+def funnel(source: Funnel, dropped_later: dict[str, int]) -> Json:
     dropped = {reason: count for reason, count in (source["dropped"] | dropped_later).items() if count}
     return {
         "name": source["name"],
         "read": source["read"],
         "kept": source["read"] - sum(dropped.values()),
-        "dropped": sorted(dropped.items(), key=lambda each: (-each[1], each[0])),
+        "dropped": sorted(dropped.items(), key=lambda pair: (-pair[1], pair[0])),
     }
 
 
 def _lengths(dataset: Dataset, shards: list[int]) -> Json:
     """`counts[n]` documents have from 2**n to under 2**(n + 1) tokens."""
     found = [np.unique(ends - starts, return_counts=True) for _, starts, ends in map(dataset.bounds, shards)]
-    lengths, counts = (np.concatenate([np.empty(0, np.int64), *(each[n] for each in found)]) for n in (0, 1))
+    lengths, counts = (np.concatenate([np.empty(0, np.int64), *(of_shard[n] for of_shard in found)]) for n in (0, 1))
     doublings = np.bincount(np.frexp(lengths)[1] - 1, counts, DOUBLINGS).astype(np.int64)
     if not len(lengths):
         return {"counts": doublings}

@@ -3,29 +3,19 @@
 import numpy as np
 
 from tokenonce.config.base import Json
+from tokenonce.job.stages import STAGES
+from tokenonce.stages.publish.views import WorkDone
 
-KINDS = {  # of records, by stage
-    "download": ("raw", "head", "listing", "pin", "folder"),
-    "clean": ("cut", "clean"),
-    "read tasks": ("items",),
-    "tokenizer": ("tokenizer",),
-    "pretokenize": ("shard", "task_tokens"),
-    "dedup": ("signatures", "duplicates"),
-    "decontaminate": ("overlap", "contaminated"),
-    "assemble": ("dataset",),
-    "gate": ("gate", "context"),
-    "train": ("run",),
-    "evaluate": ("score",),
-}
+# Where two stages make one kind, the later has it: a model that was only built counts under `train`.
+STAGE_OF_KIND = {kind: stage.name for stage in STAGES.values() for kind in (stage.kind, *stage.other_kinds) if kind}
 
 
-def costs(work: Json, began: float) -> Json:
-    """`work` is as plan/report.py gives it. What was made before `began` counts as reused."""
-    stage_of = {kind: stage for stage, kinds in KINDS.items() for kind in kinds}
-    sums = {stage: np.zeros((2, 3), np.int64) for stage in [*KINDS, "other"]}
+def costs(work: WorkDone, began: float) -> Json:
+    """What was made before `began` counts as reused."""
+    sums = {stage: np.zeros((2, 3), np.int64) for stage in [*STAGES, "other"]}
     for kind, by_second in work.items():
         for second, amounts in by_second.items():
-            sums[stage_of.get(kind, "other")][int(int(second) < int(began))] += amounts
+            sums[STAGE_OF_KIND.get(kind, "other")][int(int(second) < int(began))] += amounts
     stages = [{"name": stage, **_row(amounts)} for stage, amounts in sums.items() if amounts.any()]
     return {"stages": stages, "total": {"name": "total", **_row(np.sum(list(sums.values()), axis=0))}}
 

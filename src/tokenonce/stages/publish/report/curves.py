@@ -66,7 +66,7 @@ def _chart(
     dots: str | None = None,
     from_zero: bool = False,
 ) -> Json:
-    shown = np.concatenate([each[name] for _, each in curves for name in (field, dots) if name])
+    shown = np.concatenate([of_run[name] for _, of_run in curves for name in (field, dots) if name])
     if not len(shown):
         shown = np.zeros((1, 2))
     last = max(shown[:, 0].max(), 1)
@@ -89,9 +89,9 @@ def _chart(
             {
                 "run": run,
                 # The first point twice, so that a single step shows as a dot.
-                "points": " ".join(f"{x(tokens)},{y(value)}" for tokens, value in [*each[field][:1], *each[field]]),
-                "dots": [(x(tokens), y(value), value) for tokens, value in each[dots]] if dots else [],
+                "points": " ".join(f"{x(tokens)},{y(value)}" for tokens, value in [*of_run[field][:1], *of_run[field]]),
+                "dots": [(x(tokens), y(value), value) for tokens, value in of_run[dots]] if dots else [],
             }
-            for run, each in curves
+            for run, of_run in curves
         ],
     }

@@ -12,12 +12,14 @@ import jinja2
 
 from tokenonce.config.base import Json
 from tokenonce.config.errors import readable_size
-from tokenonce.stages.publish.report import formatting as words
+from tokenonce.stages.publish.report import formatting
 from tokenonce.stages.publish.report.corpus import describe_dataset, funnel
 from tokenonce.stages.publish.report.costs import costs
 from tokenonce.stages.publish.report.curves import charts
 from tokenonce.stages.publish.report.scores import score_tables
+from tokenonce.stages.publish.views import ReportView
 from tokenonce.store import Store
+from tokenonce.store.records import TokenizerRecord
 
 if TYPE_CHECKING:
     from tokenizers import Tokenizer
@@ -27,19 +29,19 @@ PACKAGES = ("snakemake", "tokenizers", "gigatoken", "ftfy", "pycld2", "numpy", "
 _UNPRINTABLE = re.compile("[\0-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 
 
-def render(store: Store, view: Json, began: float) -> str:
+def render(store: Store, view: ReportView, began: float) -> str:
     @functools.lru_cache(1)
     def load(path: str) -> "Tokenizer":
         from tokenizers import Tokenizer
 
         return Tokenizer.from_file(path)
 
-    def load_of(record: Json) -> "Tokenizer":
+    def load_of(record: TokenizerRecord) -> "Tokenizer":
         return load(str(store.path(record["files"]["tokenizer.json"])))
 
     sources = {source["name"]: source for source in view["sources"]}
     in_datasets = {name for dataset in view["datasets"] for name in dataset["names"]}
-    runs = [{**run, "number": number} for number, run in enumerate(view["runs"])]
+    runs: list[Json] = [{**run, "number": number} for number, run in enumerate(view["runs"])]
     return (
         _environment()
         .get_template("page.html")
@@ -68,12 +70,12 @@ def _environment() -> jinja2.Environment:
     )
     environment.filters |= {
         "count": lambda number: "" if number is None else f"{number:,}",
-        "short": words.short_count,
-        "percent": words.percent,
-        "hours": words.hours,
+        "short": formatting.short_count,
+        "percent": formatting.percent,
+        "hours": formatting.hours,
         "size": readable_size,
-        "setting": words.setting_text,
-        "score": lambda value, metric: words.score(metric, value),
+        "setting": formatting.setting_text,
+        "score": lambda value, metric: formatting.score(metric, value),
     }
     return environment
 

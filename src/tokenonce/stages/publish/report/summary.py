@@ -4,21 +4,22 @@ import csv
 import json
 import os
 from pathlib import Path
-from typing import Any
+from typing import Any, Final
 
 import pandas as pd
 
 from tokenonce.config.base import Json
 from tokenonce.stages.publish.report.formatting import setting_text
 from tokenonce.stages.publish.report.scores import METRICS
+from tokenonce.stages.publish.views import RunFacts
 from tokenonce.store import Store
 
-FACTS = ("model", "objective", "dataset", "parameters", "steps", "tokens")
+FACTS: Final = ("model", "objective", "dataset", "parameters", "steps", "tokens")
 _LAST_LINE_BYTES = 4096
 
 
-def write_summary(store: Store, runs: list[Json], target: Path) -> None:
-    groups = [
+def write_summary(store: Store, runs: list[RunFacts], target: Path) -> None:
+    groups: list[list[Json]] = [
         [{"run": run["name"], **{fact: run[fact] for fact in FACTS}, "final_loss": _loss(store, run)} for run in runs],
         [_scores(run["metrics"]) for run in runs],
         [run["settings"] for run in runs],
@@ -37,7 +38,7 @@ def _scores(metrics: Json) -> Json:
     return {f"{task}.{name}": scores[name] for task, scores in metrics.items() for name in shown if name in scores}
 
 
-def _loss(store: Store, run: Json) -> float | None:
+def _loss(store: Store, run: RunFacts) -> float | None:
     if not run["log"]:
         return None
     with store.path(run["log"]).open("rb") as log:
@@ -45,8 +46,8 @@ def _loss(store: Store, run: Json) -> float | None:
         return float(json.loads(log.read().splitlines()[-1])["loss"])
 
 
-def _gpu_hours(run: Json) -> float:
-    return round(run["device_seconds"] / 3600, 4) if run["device"] not in (None, "cpu") else 0.0
+def _gpu_hours(run: RunFacts) -> float:
+    return round((run["device_seconds"] or 0) / 3600, 4) if run["device"] not in (None, "cpu") else 0.0
 
 
 def _cells(row: Json) -> Json:

@@ -4,31 +4,32 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from tokenonce.config.base import Json
-from tokenonce.stages.export.documents import Batch
+from tokenonce.stages.export.documents import Chunk
+from tokenonce.stages.export.view import ExportView
 from tokenonce.store import Store
+from tokenonce.store.records import SplitName, TokenizerRecord
 
 
 @dataclass
 class Part:
     """One source's documents in one split. It is never empty."""
 
-    split: str
+    split: SplitName
     source: str
     documents: int
     tokens: int
     weight: float | None  # its share of the tokens trained on, in a dataset that has shares
-    batches: Callable[[], Iterator[Batch]]
+    chunks: Callable[[], Iterator[Chunk]]
 
 
 @dataclass
-class Layout:
+class Output:
     store: Store
-    view: Json  # as plan/exports.py makes it
+    view: ExportView
     draft: Path  # where files are written
     folder: Path  # where they end up, for the lines to paste
     dtype: str
-    tokenizer: Json
+    tokenizer: TokenizerRecord
     parts: list[Part]
     say: Callable[[str], None]
 

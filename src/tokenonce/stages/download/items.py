@@ -1,0 +1,63 @@
+"""What a download job can be asked for. Each item says under `do` which kind it is."""
+
+from collections.abc import Sequence
+from typing import Literal, NotRequired, TypedDict
+
+from tokenonce.config.base import Json
+from tokenonce.job.job import Item as JobItem
+from tokenonce.store.records import HubFile
+
+
+class Recipe(TypedDict):
+    """What to make of a folder's files."""
+
+    make: Literal["tokenizer", "model", "copy"]
+    eos_token: NotRequired[str | None]  # of a tokenizer
+
+
+class LocalFolderItem(JobItem):
+    do: Literal["local folder"]
+    recipe: Recipe
+    paths: dict[str, str]  # by the names that the copies get
+
+
+class _RevisionItem(JobItem):
+    repo: str
+    revision: str
+    pinned: str | None  # the commit that the revision stood for before
+
+
+class HubFolderItem(_RevisionItem):
+    do: Literal["hub folder"]
+    recipe: Recipe
+
+
+class ListingItem(_RevisionItem):
+    do: Literal["listing"]
+    patterns: Sequence[str]
+
+
+class _FileItem(JobItem):
+    name: str
+    whole: str  # the whole file's key. `key` differs from it where a head is asked for.
+    moving: bool  # whether `whole` is the key of a pin, rather than of content
+    pinned: NotRequired[str | None]  # the sha256 that it had before
+    limit: NotRequired[int]  # for a head: the bytes of text that it must hold
+    reading: NotRequired[Json]  # for a head: a Reading, without its defaults
+
+
+class UrlItem(_FileItem):
+    do: Literal["url"]
+    urls: list[str]  # the file's own, then its mirrors
+    sha256: str | None
+
+
+class HubFileItem(_FileItem):
+    do: Literal["hub file"]
+    repo: str
+    commit: str
+    path: str
+    facts: HubFile
+
+
+Item = LocalFolderItem | HubFolderItem | ListingItem | UrlItem | HubFileItem

@@ -1,0 +1,38 @@
+"""What a model can be scored on: a dataset's validation split, or a task."""
+
+from typing import Literal, TypedDict
+
+from tokenonce.job.job import Item as JobItem
+from tokenonce.model.origin import Origin
+from tokenonce.store.records import Files, TaskType, TokenizerFacts
+
+
+class Settings(TypedDict):
+    model: Origin
+
+
+class RowSettings(TypedDict, total=False):
+    """Those of a Layout that the model's last training set."""
+
+    length: int
+    packing: str
+    mask_probability: float
+
+
+class ValidationItem(JobItem):
+    type: Literal["validation"]
+    dataset: str  # its record's key
+    tokenizer: TokenizerFacts
+    layout: RowSettings
+
+
+class TaskScoreItem(JobItem):
+    type: TaskType
+    name: str  # of the task
+    tokens: Files  # of its "task_tokens" record
+    tokenizer: TokenizerFacts
+    context: int  # the most tokens to show at once
+    model_context: int  # the most that the model takes
+
+
+Item = ValidationItem | TaskScoreItem

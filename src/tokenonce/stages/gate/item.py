@@ -1,0 +1,24 @@
+"""What the gate is told of a run."""
+
+from typing import NotRequired
+
+from tokenonce.config.base import Json
+from tokenonce.job.job import Item as JobItem
+from tokenonce.model.origin import Origin
+from tokenonce.store.records import TokenizerFacts
+
+
+class Item(JobItem):
+    model: Origin
+    parents: dict[str, Origin]  # the models whose weights it takes, by what a message should call them
+    averages: bool
+    tokenizer: TokenizerFacts
+    length: int | None  # of its sequences
+    train: Json | None  # a Training
+    execution: Json  # part of an Execution, without its defaults
+    ranks: int
+    # The rest is there if the run trains.
+    dataset: NotRequired[str]  # its record's key
+    weights: NotRequired[list[float] | None]  # the sources' shares of the tokens
+    names: NotRequired[list[str]]  # of the sources
+    dataset_name: NotRequired[str]

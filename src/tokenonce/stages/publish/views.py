@@ -1,0 +1,139 @@
+"""Views: all that a file under `results/` is written from. A view's hash is the file's key, so its fields are fixed."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, Literal, TypedDict
+
+from tokenonce.config.base import Json
+from tokenonce.config.objective import ObjectiveName
+from tokenonce.store.records import Files, StoredFile
+
+
+class ModelView(TypedDict):
+    writer: Literal["run:model"]
+    files: Files
+    factory: Json | None  # the call that builds a user's module
+
+
+class LogView(TypedDict):
+    writer: Literal["run:log"]
+    file: StoredFile
+
+
+class MetricsView(TypedDict):
+    writer: Literal["run:metrics"]
+    metrics: Json  # by task, and under "validation"
+
+
+class Funnel(TypedDict):
+    """A source's documents: read = kept + dropped."""
+
+    name: str
+    read: int
+    kept: int
+    dropped: dict[str, int]  # by reason
+
+
+class DropExample(TypedDict):
+    """Where to find some dropped documents."""
+
+    file: str
+    cut: str  # a record's key
+    piece: int | None  # this and `clean` are None for what was dropped as it was read
+    clean: str | None
+
+
+class ManifestSource(Funnel):
+    examples: list[DropExample]
+
+
+class Contamination(TypedDict):
+    documents: int  # that share text with the task
+    too_short: int  # its items that could not be sought
+
+
+class _DatasetFacts(TypedDict):
+    key: str  # of the mixture
+    record: str  # the dataset's key
+    tokenizer: str  # its record's key
+    weights: list[float] | None
+    contamination: dict[str, Contamination]  # by task
+
+
+class ManifestView(_DatasetFacts):
+    writer: Literal["manifest:write"]
+    store: str  # from the manifest's folder, or absolute
+    sources: list[ManifestSource]
+    shards: list[tuple[int, str, str, int, str]]  # the number, the file, its cut's key, the piece, its clean key
+
+
+class RunFacts(TypedDict):
+    name: str
+    key: str
+    model: str  # in words
+    trained: bool
+    baseline: bool
+    factory: bool
+    objective: ObjectiveName
+    dataset: str | None  # its name
+    dataset_key: str | None
+    sources: dict[str, int]  # tokens to train on
+    shares: dict[str, float] | None
+    tokenizer: str  # a key
+    parameters: int | None
+    steps: int | None
+    tokens: int | None
+    device: str | None
+    device_seconds: float | None
+    ranks: int | None
+    precision: str | None
+    versions: dict[str, str] | None
+    log: StoredFile | None
+    settings: Json  # under dotted names
+    metrics: Json  # as in MetricsView
+
+
+class CardView(TypedDict):
+    writer: Literal["report:card"]
+    run: RunFacts
+
+
+class SummaryView(TypedDict):
+    writer: Literal["report:summary"]
+    runs: list[RunFacts]
+
+
+class Described(TypedDict):
+    name: str
+    key: str
+    settings: Json  # those that are not the default, under dotted names
+
+
+class ReportSource(Described, Funnel):
+    file_count: int
+    files: dict[str, str]  # the sha256 of the first few
+
+
+class ReportDataset(Described, _DatasetFacts):
+    tokenizer_name: str
+    names: list[str]  # of its sources, in the record's order
+    listed: Sequence[str]  # in the config's order
+
+
+# Records, CPU and GPU milliseconds: by kind, and by the second in which the store got them, which JSON makes a text.
+WorkDone = Mapping[str, Mapping[Any, list[int]]]
+
+
+class ReportView(TypedDict):
+    writer: Literal["report:page"]
+    version: str
+    sources: list[ReportSource]
+    tokenizers: list[Described]
+    datasets: list[ReportDataset]
+    tasks: list[Described]
+    runs: list[RunFacts]
+    commits: dict[str, str]  # on the Hub, by repository and revision
+    work: WorkDone
+    shard_size: int
+
+
+View = ManifestView | ModelView | LogView | MetricsView | ReportView | SummaryView | CardView

@@ -1,0 +1,23 @@
+"""What a `train` job is told of its run."""
+
+from typing import TypedDict
+
+from tokenonce.config.base import Json
+from tokenonce.job.job import Item as JobItem
+from tokenonce.model.origin import Origin
+from tokenonce.store.records import StretchTable, TokenizerFacts
+
+
+class Settings(TypedDict):
+    results: str  # the run's folder under the results
+
+
+class Item(JobItem):
+    model: Origin  # to start from
+    tokenizer: TokenizerFacts
+    dataset: str  # its record's key
+    weights: list[float] | None  # the sources' shares of the tokens
+    stretches: StretchTable | None
+    train: Json  # a Training
+    execution: Json  # an Execution
+    gpus_per_node: int | None
