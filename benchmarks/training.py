@@ -15,7 +15,7 @@ from pathlib import Path
 from statistics import median
 
 from measure import measure, print_table
-from training_task import ENVIRONMENT, command, logged, write_batches, write_task
+from training_job import ENVIRONMENT, command, logged, write_batches, write_job
 
 GPT2 = {"n_layer": 4, "n_embd": 256, "n_head": 4}
 STILL_GPT2 = {**GPT2, "attn_pdrop": 0.0, "embd_pdrop": 0.0, "resid_pdrop": 0.0}
@@ -46,12 +46,12 @@ def compare(case: str, options: argparse.Namespace) -> tuple[str, list[str]]:
     figures = []
     for _ in range(options.runs):
         with tempfile.TemporaryDirectory() as folder:
-            task, batches = write_task(Path(folder), model, train, execution), Path(folder, "batches.npz")
-            write_batches(task, batches)
-            ours = measure(command(task), env=ENVIRONMENT | threads)
+            job, batches = write_job(Path(folder), model, train, execution), Path(folder, "batches.npz")
+            write_batches(job, batches)
+            ours = measure(command(job), env=ENVIRONMENT | threads)
             peer_script = Path(__file__).with_name("training_peer.py")
-            theirs = measure([options.peer_python, peer_script, task, batches], env=threads)
-            log, peer = logged(task), json.loads(Path(folder, "peer.json").read_text())
+            theirs = measure([options.peer_python, peer_script, job, batches], env=threads)
+            log, peer = logged(job), json.loads(Path(folder, "peer.json").read_text())
         tokens, timed = size["batch_size"] * size["sequence_length"], log[WARM_UP_STEPS:]
         figures.append(
             [

@@ -1,4 +1,4 @@
-"""A `train` job's task over random tokens, made with NumPy alone, for the benchmarks and the GPU tests."""
+"""The file of a `train` job over random tokens, made with NumPy alone, for the benchmarks and the GPU tests."""
 
 import json
 import os
@@ -15,6 +15,7 @@ from tokenonce.data.arrays import ArrayWriter  # noqa: E402
 from tokenonce.data.dataset import SPAN_ROW, Dataset  # noqa: E402
 from tokenonce.model.batches.mixture import open_mixture  # noqa: E402
 from tokenonce.model.batches.rows import UNSCORED, training_layout  # noqa: E402
+from tokenonce.model.origin import objective_in  # noqa: E402
 from tokenonce.stages.train.feed import shares  # noqa: E402
 from tokenonce.store import Store  # noqa: E402
 from tokenonce.store.files import read_json, write_json  # noqa: E402
@@ -23,7 +24,7 @@ KEY = "0" * 64
 ENVIRONMENT = {"PYTHONPATH": os.pathsep.join(filter(None, [str(SOURCE), os.environ.get("PYTHONPATH")]))}
 
 
-def write_task(folder: Path, model: dict, train: dict, execution: dict, ranks: int = 1) -> Path:
+def write_job(folder: Path, model: dict, train: dict, execution: dict, ranks: int = 1) -> Path:
     """`model` has `type`, `config`, `objective` and `vocab_size`. Word frequencies follow Zipf's law."""
     store, size = Store(folder / "store"), model["vocab_size"]
     count = max(10**6, 2 * train["batch_size"] * train["sequence_length"])
@@ -47,24 +48,24 @@ def write_task(folder: Path, model: dict, train: dict, execution: dict, ranks: i
         "gpus_per_node": ranks,
     }
     places = {"store": str(store.root), "ledger": str(folder / "ledger"), "settings": {"results": str(folder / "run")}}
-    write_json(folder / "task.json", {"subject": "run 'benchmark'", **places, "force": True, "items": [item]})
-    return folder / "task.json"
+    write_json(folder / "job.json", {"subject": "run 'benchmark'", **places, "force": True, "items": [item]})
+    return folder / "job.json"
 
 
-def command(task: Path) -> list[str]:
-    return [sys.executable, "-m", "tokenonce", "train", str(task)]
+def command(job: Path) -> list[str]:
+    return [sys.executable, "-m", "tokenonce", "train", str(job)]
 
 
-def logged(task: Path) -> list[dict]:
-    return [json.loads(line) for line in (task.parent / "run" / "log.jsonl").read_text().splitlines()]
+def logged(job: Path) -> list[dict]:
+    return [json.loads(line) for line in (job.parent / "run" / "log.jsonl").read_text().splitlines()]
 
 
-def write_batches(task: Path, path: Path) -> None:
-    """Every sequence of the task in its order, with its targets, for another trainer to take."""
-    item, store = read_json(task)["items"][0], Store(task.parent / "store")
+def write_batches(job: Path, path: Path) -> None:
+    """Every sequence of the job in its order, with its targets, for another trainer to take."""
+    item, store = read_json(job)["items"][0], Store(job.parent / "store")
     training = Training.restore(item["train"])
     mixture = open_mixture(Dataset(store, store.record("dataset", KEY)), None, training, None)
-    layout = training_layout(item["tokenizer"], item["model"]["objective"], training)
+    layout = training_layout(item["tokenizer"], objective_in(item["model"]), training)
     steps = shares(mixture, layout, [0], 0, 1, training.batch_size, trim=False)
     batches = [next(steps).batches[0] for _ in range(mixture.steps)]
     targets = np.full((len(batches), batches[0].ids.size), UNSCORED)

@@ -1,4 +1,4 @@
-"""transformers' `Trainer` on a task of training_task.py: the same first weights, batches and optimizer.
+"""transformers' `Trainer` on a job of training_job.py: the same first weights, batches and optimizer.
 
 `Trainer` needs accelerate. Where that is missing, transformers' own loss in a plain loop stands in, under that name.
 """
@@ -13,8 +13,8 @@ import numpy as np
 import torch
 import transformers
 
-task, batches = Path(sys.argv[1]), np.load(sys.argv[2])
-item = json.loads(task.read_text())["items"][0]
+job, batches = Path(sys.argv[1]), np.load(sys.argv[2])
+item = json.loads(job.read_text())["items"][0]
 origin, train, execution = item["model"], item["train"], item["execution"]
 causal, on_gpu = origin["objective"] == "causal", torch.cuda.is_available()
 at_once = execution.get("micro_batch_size", train["batch_size"])
@@ -36,7 +36,7 @@ class Clock(transformers.TrainerCallback):
 
 def with_trainer(model):
     arguments = transformers.TrainingArguments(
-        output_dir=str(task.parent / "peer"),
+        output_dir=str(job.parent / "peer"),
         max_steps=train["steps"],
         per_device_train_batch_size=at_once,
         gradient_accumulation_steps=train["batch_size"] // at_once,
@@ -96,4 +96,4 @@ outcome = {
     "seconds": [0, *np.diff(ends).tolist()],
     "gpu_memory": torch.cuda.max_memory_allocated() if on_gpu else None,
 }
-(task.parent / "peer.json").write_text(json.dumps(outcome))
+(job.parent / "peer.json").write_text(json.dumps(outcome))

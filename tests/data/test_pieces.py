@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from tokenonce.config.errors import UserError
 from tokenonce.data import pieces
-from tokenonce.data.lines import Origins, origin
+from tokenonce.data.lines import LineNumbers, locate
 
 
 @given(st.lists(st.lists(st.text(max_size=30).map(str.encode), min_size=1, max_size=5), min_size=1, max_size=5))
@@ -29,12 +29,12 @@ def test_a_damaged_piece_is_refused_and_removed_for_the_next_run(store):
 
 @given(st.lists(st.tuples(st.sampled_from(["", "a.txt", "b.txt"]), st.integers(1, 4)), min_size=1, max_size=8))
 def test_origins_come_back(store, places):
-    origins = Origins()
+    lines = LineNumbers()
     for place in places:
-        origins.add(*place)
-    file = origins.keep(store)
+        lines.add(*place)
+    file = lines.keep(store)
     cut = {
         "pieces": [{"first_line": places[0][1], "documents": len(places)}],
         "files": {"0.origins": file} if file else {},
     }
-    assert [origin(store, cut, 0, position) for position in range(len(places))] == places
+    assert [locate(store, cut, 0, position) for position in range(len(places))] == places

@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tokenonce.data import words
-from tokenonce.data.words import BATCH_CHARACTERS, Stretches, plain_words, word_batches
+from tokenonce.data.words import BATCH_CHARACTERS, RollingHash, plain_words, word_batches
 
 
 def pattern(values):
@@ -33,7 +33,7 @@ def test_the_parts_of_a_long_text_hold_each_of_its_ngrams_once():
 
     def ngrams(found):
         starts = np.flatnonzero(found.room() >= 5)
-        return Stretches(found.hashes).hash(starts, starts + 5).tolist()
+        return RollingHash(found.hashes).hash(starts, starts + 5).tolist()
 
     parts = [found for first, found in word_batches(["short", text, "last"], 4) if first == 1]
     assert len(parts) > 5
@@ -42,6 +42,6 @@ def test_the_parts_of_a_long_text_hold_each_of_its_ngrams_once():
 
 @given(st.lists(st.integers(0, 2 * BATCH_CHARACTERS)))
 def test_batches_cover_everything_and_only_single_texts_are_too_large(sizes):
-    found = [sizes[batch] for batch in words.batches(sizes)]
+    found = [sizes[batch] for batch in words.fitting_together(sizes)]
     assert [size for batch in found for size in batch] == sizes
     assert all(len(batch) == 1 or 0 <= sum(batch) <= BATCH_CHARACTERS for batch in found)

@@ -1,4 +1,4 @@
-"""Training on a GPU, against the same task on the CPU. It needs only torch, transformers and NumPy:
+"""Training on a GPU, against the same job on the CPU. It needs only torch, transformers and NumPy:
 
     python -m unittest discover tests/gpu
 
@@ -19,7 +19,7 @@ import torch
 
 sys.path.insert(0, str(Path(__file__).parents[2] / "benchmarks"))
 
-from training_task import ENVIRONMENT, command, logged, write_task
+from training_job import ENVIRONMENT, command, logged, write_job
 
 GPUS = 2 if os.environ.get("TOKENONCE_TEST_WITHOUT_GPU") else torch.cuda.device_count()
 SHAPE = {"num_hidden_layers": 2, "hidden_size": 64, "num_attention_heads": 2, "intermediate_size": 128}
@@ -29,17 +29,17 @@ TRAIN = {"steps": 30, "sequence_length": 16, "batch_size": 4, "learning_rate": 1
 
 def losses(precision, ranks=1, environment=None, stop=False, **execution):
     with tempfile.TemporaryDirectory() as folder:
-        task = write_task(Path(folder), LLAMA, {**TRAIN, "precision": precision}, execution, ranks)
+        job = write_job(Path(folder), LLAMA, {**TRAIN, "precision": precision}, execution, ranks)
         environment = os.environ | ENVIRONMENT | (environment or {})
         if stop:
-            with subprocess.Popen(command(task), env=environment, stderr=subprocess.PIPE, text=True) as process:
+            with subprocess.Popen(command(job), env=environment, stderr=subprocess.PIPE, text=True) as process:
                 next(line for line in process.stderr if "step 1/" in line)
                 process.send_signal(signal.SIGUSR2)
                 process.communicate()
             assert process.returncode == 75
-        subprocess.run(command(task), env=environment, check=True)
-        assert {line["ranks"] for line in logged(task)} == {ranks}
-        return [line["loss"] for line in logged(task)]
+        subprocess.run(command(job), env=environment, check=True)
+        assert {line["ranks"] for line in logged(job)} == {ranks}
+        return [line["loss"] for line in logged(job)]
 
 
 @functools.cache

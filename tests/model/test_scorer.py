@@ -5,6 +5,7 @@ from inprocess import NO_DROPOUT, STILL_ROBERTA, TINY
 from torch.nn import functional
 
 from tokenonce.config.errors import UserError
+from tokenonce.config.objective import MASKED
 from tokenonce.model import loss
 from tokenonce.model.batches.rows import UNSCORED, Layout
 from tokenonce.model.build import build
@@ -48,7 +49,7 @@ def test_loss_and_gradients_are_those_of_transformers_own_model(store, monkeypat
     ours = scorer(**as_tensors(batch, CPU)) / len(batch.targets)
 
     labels = np.where(batch.real, batch.ids, UNSCORED)
-    if scorer.objective == "masked":
+    if scorer.objective is MASKED:
         labels[:] = UNSCORED
         labels.flat[batch.scored] = batch.targets
     inputs = {"input_ids": batch.ids, "attention_mask": batch.real.astype(int), "labels": labels}
@@ -101,5 +102,5 @@ def test_the_chunked_loss_follows_autocast(dtype):
     torch.testing.assert_close(ours, expected)
     assert abs(ours - loss.summed_loss(*inputs, targets)) > 1e-4
     torch.testing.assert_close(
-        *(torch.autograd.grad(3 * each, inputs) for each in (ours, expected)), atol=0.1, rtol=0.02
+        *(torch.autograd.grad(3 * total, inputs) for total in (ours, expected)), atol=0.1, rtol=0.02
     )

@@ -1,4 +1,6 @@
 import json
+import os
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -9,20 +11,23 @@ from tokenizers import Tokenizer, models
 
 from tokenonce.data import pieces
 from tokenonce.data.tokenizers.fast import Fast
-from tokenonce.stages import pretokenize as job
+from tokenonce.job.runner import run_items
+from tokenonce.job.stages import STAGES
+from tokenonce.stages import pretokenize
 
 
 @pytest.fixture(autouse=True)
-def fresh_job(monkeypatch):
+def small_batches(monkeypatch):
     monkeypatch.setattr(pieces, "BATCH_BYTES", 3000)
-    monkeypatch.setattr(job, "_encoders", {})
-    monkeypatch.setattr(job, "_said_slow", set())
 
 
-def tokenize(task, texts, definition=None, key="shard"):
-    task.settings = {"tokenizer": adopt_definition(task.store, definition or styled("gpt2"))}
-    job.run(task, {"key": key, "piece": pieces.write_piece(task.store, [[text.encode() for text in texts]])})
-    return task.store.finished("shard", key)
+def tokenize(job, texts, definition=None, keys=("shard",)):
+    piece = pieces.write_piece(job.store, [[text.encode() for text in texts]])
+    job.settings = {"tokenizer": adopt_definition(job.store, definition or styled("gpt2"))}
+    job.items = [{"key": key, "piece": piece} for key in keys]
+    with mock.patch.dict(os.environ):  # the runner sets the number of threads
+        run_items(STAGES["pretokenize"], job)
+    return job.store.finished("shard", keys[0])
 
 
 def arrays(store, shard):
@@ -31,13 +36,13 @@ def arrays(store, shard):
 
 def documents(store, shard):
     tokens, index = arrays(store, shard)
-    return [each.tolist() for each in np.split(tokens, index["end"][:-1].astype(int))]
+    return [ids.tolist() for ids in np.split(tokens, index["end"][:-1].astype(int))]
 
 
-def test_a_shard_holds_each_kept_document_with_its_hash_and_place(task, store):
+def test_a_shard_holds_each_kept_document_with_its_hash_and_place(job, store):
     texts = ["", *prose(30), *[""] * 7000, *AWKWARD, "long " * 2000, ""]
     kept = {position: text.encode() for position, text in enumerate(texts) if text}
-    shard = tokenize(task, texts, styled("llama3"))
+    shard = tokenize(job, texts, styled("llama3"))
     tokens, index = arrays(store, shard)
     wanted = expected(reference(styled("llama3")), [text for text in texts if text], "<|begin_of_text|>")
     assert documents(store, shard) == wanted
@@ -49,37 +54,37 @@ def test_a_shard_holds_each_kept_document_with_its_hash_and_place(task, store):
     assert facts == ["uint16", len(kept), len(tokens), sum(index["bytes"]), "gigatoken"]
 
 
-def test_a_piece_whose_documents_were_all_dropped_gives_an_empty_shard(task, store):
-    shard = tokenize(task, ["", ""])
+def test_a_piece_whose_documents_were_all_dropped_gives_an_empty_shard(job, store):
+    shard = tokenize(job, ["", ""])
     assert [shard["documents"], shard["tokens"], *map(len, arrays(store, shard))] == [0, 0, 0, 0]
 
 
 @pytest.mark.parametrize(("largest", "dtype"), [(255, "uint8"), (256, "uint16"), (65535, "uint16"), (65536, "uint32")])
-def test_the_type_is_the_narrowest_that_holds_the_largest_id(task, store, largest, dtype):
+def test_the_type_is_the_narrowest_that_holds_the_largest_id(job, store, largest, dtype):
     tokenizer = Tokenizer(models.WordLevel({END: 0, "top": largest}, unk_token=END))
-    shard = tokenize(task, ["top"], json.loads(tokenizer.to_str()))
+    shard = tokenize(job, ["top"], json.loads(tokenizer.to_str()))
     assert (arrays(store, shard)[0].dtype, documents(store, shard)) == (dtype, [[largest, 0]])
 
 
-def test_a_finished_shard_is_made_again_only_by_force_or_to_repair_it(task, store, capsys):
-    first = tokenize(task, prose(3))
-    assert tokenize(task, prose(3)) == first
+def test_a_finished_shard_is_made_again_only_by_force_or_to_repair_it(job, store, capsys):
+    first = tokenize(job, prose(3))
+    assert tokenize(job, prose(3)) == first
     store.path(first["files"]["tokens"]).unlink()
-    repaired = tokenize(task, prose(3))
-    task.force = True
-    forced = tokenize(task, prose(3))
+    repaired = tokenize(job, prose(3))
+    job.force = True
+    forced = tokenize(job, prose(3))
     assert first["files"] == repaired["files"] == forced["files"]
     assert first["made"] != repaired["made"] != forced["made"]
     assert capsys.readouterr().err == ""
 
 
-def test_a_repair_that_gives_other_tokens_says_so(task, store, capsys):
-    store.path(tokenize(task, prose(3))["files"]["tokens"]).unlink()
-    tokenize(task, prose(3), styled("llama3"))
+def test_a_repair_that_gives_other_tokens_says_so(job, store, capsys):
+    store.path(tokenize(job, prose(3))["files"]["tokens"]).unlink()
+    tokenize(job, prose(3), styled("llama3"))
     assert "does not match what it was" in capsys.readouterr().err
 
 
-def test_an_engine_caught_out_late_in_a_piece_loses_the_whole_piece(task, store, monkeypatch, capsys):
+def test_an_engine_caught_out_late_in_a_piece_loses_the_whole_piece(job, store, monkeypatch, capsys):
     sound, batches = Fast.encode, []
 
     def faulty(self, texts):
@@ -90,15 +95,14 @@ def test_an_engine_caught_out_late_in_a_piece_loses_the_whole_piece(task, store,
 
     monkeypatch.setattr(Fast, "encode", faulty)
     texts = [text[:200] for text in prose(80)]
-    shard = tokenize(task, texts)
+    shard = tokenize(job, texts)
     assert len(batches) == 3
     assert (shard["engine"], documents(store, shard)) == ("tokenizers", expected(reference(styled("gpt2")), texts))
     assert "gave different ids" in capsys.readouterr().err
     assert list((store.root / "tmp").iterdir()) == []
 
 
-def test_a_large_job_says_once_why_it_is_slow(task, monkeypatch, capsys):
-    monkeypatch.setattr(job, "SLOW_NOTICE_BYTES", 100)
-    for key in ("one", "two"):
-        tokenize(task, prose(2), styled("gpt2") | {"normalizer": {"type": "Lowercase"}}, key)
+def test_a_large_job_says_once_why_it_is_slow(job, monkeypatch, capsys):
+    monkeypatch.setattr(pretokenize, "SLOW_NOTICE_BYTES", 100)
+    tokenize(job, prose(2), styled("gpt2") | {"normalizer": {"type": "Lowercase"}}, ["one", "two"])
     assert capsys.readouterr().err.count("slower engine, the tokenizers library: it has a normalizer") == 1

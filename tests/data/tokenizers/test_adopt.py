@@ -103,7 +103,7 @@ def test_whatever_changes_ids_changes_the_content_key(store):
     ordinary = reference(styled("gpt2"))
     ordinary.add_tokens(["the end"])
     bert = {"type": "BertNormalizer", "clean_text": True, "handle_chinese_chars": True, "lowercase": True}
-    accents = [styled("gpt2") | {"normalizer": bert | {"strip_accents": each}} for each in (None, False)]
+    accents = [styled("gpt2") | {"normalizer": bert | {"strip_accents": value}} for value in (None, False)]
     started = with_special("<a>", template="<a> $A")
     changed = [fewer_merges, lowercase, whole_words, split_otherwise, json.loads(ordinary.to_str()), started, *accents]
     records = [adopt_definition(store, definition) for definition in (styled("gpt2"), *changed)]
@@ -127,10 +127,11 @@ def test_the_size_covers_the_largest_id_of_a_vocabulary_with_gaps(store):
 
 def test_a_tokenizer_json_needs_neither_transformers_nor_torch(tmp_path):
     script = (
-        "import pathlib, sys; from tokenonce.stages import pretokenize as job\n"
+        "import pathlib, sys; from tokenonce.stages import pretokenize\n"
         "from tokenonce.data.tokenizers.adopt import adopt\n"
-        "store = job.Store('store')\n"
-        "job.Encoder(store, adopt(store, 'key', pathlib.Path('.'), None)).encode([b'text'])\n"
+        "from tokenonce.store import Store\n"
+        "store = Store('store')\n"
+        "pretokenize.Encoder(store, adopt(store, 'key', pathlib.Path('.'), None)).encode([b'text'])\n"
         "sys.exit(' '.join({'torch', 'transformers', 'awkward'} & sys.modules.keys()) or 0)"
     )
     subprocess.run([sys.executable, "-c", script], cwd=write_folder(tmp_path, styled("gpt2")), check=True)

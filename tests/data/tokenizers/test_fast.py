@@ -34,7 +34,9 @@ def test_prose_and_awkward_text(family):
 
 FRAGMENTS = [*" \t\n\r'!|.sSdé\u0301日0²\0\x04\u088f\U0010ffff", "  ", "ll", "12", " the", END, "|||PHONE_NUMBER|||"]
 texts = st.lists(st.sampled_from(FRAGMENTS) | st.characters(codec="utf-8"), max_size=30).map("".join)
-tame_texts = st.lists(st.sampled_from([each for each in FRAGMENTS if each.isascii()]), max_size=30).map("".join)
+tame_texts = st.lists(st.sampled_from([fragment for fragment in FRAGMENTS if fragment.isascii()]), max_size=30).map(
+    "".join
+)
 
 
 @settings(max_examples=40)
@@ -62,7 +64,7 @@ def probe(character):
 def test_every_code_point_that_it_accepts_is_split_alike(store, style):
     # Unassigned code points never reach the engine. Ideographs, syllables and private use come in uniform blocks.
     uniform = ("CJK UNIFIED", "HANGUL SYLLABLE", "-")
-    characters = [each for each in map(chr, range(0x110000)) if unicodedata.category(each) not in ("Cn", "Cs")]
+    characters = [letter for letter in map(chr, range(0x110000)) if unicodedata.category(letter) not in ("Cn", "Cs")]
     documents = [probe(c) for c in characters if ord(c) % 97 == 0 or ord(c) < 256 or not _named(c, uniform)]
     definition = styled(style, revealing())
     encoder = encoder_of(store, definition)

@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 from inprocess import Lab, small_run
 
+from tokenonce.config.objective import MASKED
 from tokenonce.config.training import Training
 from tokenonce.data.dataset import Dataset
 from tokenonce.model.batches.mixture import open_mixture
@@ -61,7 +62,7 @@ def test_weights_are_shares_of_tokens_whatever_the_documents_lengths(data, packi
 @pytest.mark.parametrize(("ranks", "at_once"), [(2, 7), (3, 1), (7, 2)])
 def test_any_number_of_ranks_sees_the_same_batches_and_masks(data, ranks, at_once):
     mixture = mixture_of(data, weighted=True, batch_size=7)
-    layout = training_layout({**data[1].tokenizer, "mask_id": 5}, "masked", mixture.training)
+    layout = training_layout({**data[1].tokenizer, "mask_id": 5}, MASKED, mixture.training)
 
     def steps(ranks, at_once):
         feeds = [shares(mixture, layout, [0, 0], rank, ranks, at_once, trim=False) for rank in range(ranks)]

@@ -43,7 +43,7 @@ def test_every_stretch_is_within_two_sequences_of_the_weights(weights):
 def test_interleaving_goes_on_from_its_counts(weights, stop):
     shares = [weight / sum(weights) for weight in weights]
     turns = list(itertools.islice(interleave(shares, [0] * len(shares)), stop + 100))
-    drawn = [sum(source == each for source, _ in turns[:stop]) for each in range(len(shares))]
+    drawn = [sum(source == number for source, _ in turns[:stop]) for number in range(len(shares))]
     assert list(itertools.islice(interleave(shares, drawn), 100)) == turns[stop:]
 
 
@@ -55,7 +55,7 @@ def test_a_trillion_tokens_take_no_index_to_start_or_to_resume(store, weights):
     for number in range(count):
         path = store.root / f"{number}.npy"
         np.lib.format.open_memmap(path, "w+", np.uint16, (size,))  # a sparse file
-        shards.append({"files": {"tokens": {"path": path.name, "size": path.stat().st_size}}})
+        shards.append({"files": {"tokens": {"path": path.name, "sha256": "", "size": path.stat().st_size}}})
     with ArrayWriter(store, SPAN_ROW) as spans:
         spans.append(np.array([((number + 1) * size, number, 0) for number in range(count)], SPAN_ROW))
         files = {"train": spans.keep()}

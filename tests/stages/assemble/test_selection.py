@@ -1,7 +1,6 @@
 """`assemble` and `Dataset` together, on made-up shards whose ids tell the documents apart."""
 
 from itertools import count
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -10,10 +9,11 @@ from hypothesis import strategies as st
 from project import prose, reference_ids
 
 from tokenonce.data.arrays import ArrayWriter
-from tokenonce.data.dataset import INDEX_ROW, SPLITS, Dataset
+from tokenonce.data.dataset import INDEX_ROW, Dataset
 from tokenonce.job.job import Job
-from tokenonce.stages.assemble import worker as job
+from tokenonce.stages.assemble import worker
 from tokenonce.stages.assemble.split import choose_split
+from tokenonce.store.records import SPLITS
 
 HASHES = st.integers(0, 2**64 - 1)
 SHARD = st.lists(st.tuples(HASHES, st.integers(1, 9)), min_size=2, max_size=12, unique_by=lambda row: row[0])
@@ -39,7 +39,7 @@ def assemble(store, sources, fraction, excluded=None, held_out=()):
             documents += new
     excluded = {fate: keep(store, sorted(numbers), "<u8") for fate, numbers in (excluded or {}).items()}
     item = {"key": "k", "sources": item_sources, "fraction": fraction, "max_tokens": None, "excluded": excluded}
-    job.run(Job(Path(), "", store, None, {}, [], False, 1), item)
+    worker.open_worker(Job(store.root / "job.json", "", store, None, {}, [], False, 1))(item)
     return Dataset(store, store.finished("dataset", "k")), documents
 
 

@@ -2,6 +2,8 @@ import pytest
 from cleaning_kit import PROSE, Prepared, configure
 
 from tokenonce.config.errors import UserError
+from tokenonce.data.pieces import read_piece, write_piece
+from tokenonce.stages.clean.worker import open_worker
 
 STEP = """
 from helpers import shout
@@ -36,6 +38,16 @@ def test_a_step_is_keyed_on_its_code_files_and_arguments(project):
     assert run().texts() == ["short", "Hi!"]
     project.write("banned.txt", "shor")
     assert run().texts() == ["spam", "Hi!"]
+
+
+def test_a_steps_module_is_loaded_afresh_for_each_piece(project, job):
+    code = project.write("mine.py", "seen = []\ndef count(text):\n    seen.append(text)\n    return str(len(seen))")
+    step = {"entry": "mine:count", "args": {}, "files": {"mine.py": job.store.keep(code)}}
+    job.settings = {"steps": [("mine.count", step)]}
+    clean, piece = open_worker(job), write_piece(job.store, [[b"one", b"two"]])
+    for key in ("first", "second"):
+        clean({"key": key, "piece": piece})
+        assert list(read_piece(job.store, {"file": job.store.record("clean", key)["files"]["text"]})) == [[b"1", b"2"]]
 
 
 def test_a_step_can_run_before_the_filters(project):

@@ -26,9 +26,9 @@ def test_only_the_lowest_of_each_cluster_stays(copies, rows):
     clusters = []
     for key in {key for _, key in rows}:
         nodes = {node for node, other in rows if other == key}
-        joined = nodes.union(*(each for each in clusters if each & nodes))
-        clusters = [joined, *(each for each in clusters if not each & nodes)]
-    assert copies(rows) == sorted(node for each in clusters for node in each - {min(each)})
+        joined = nodes.union(*(group for group in clusters if group & nodes))
+        clusters = [joined, *(group for group in clusters if not group & nodes)]
+    assert copies(rows) == sorted(node for group in clusters for node in group - {min(group)})
 
 
 def test_a_long_chain_is_one_cluster(copies):

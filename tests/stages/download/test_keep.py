@@ -19,7 +19,7 @@ def fine_clock(monkeypatch):
 def files(count):
     texts = [[json.dumps({"text": text}) for text in TEXTS[start * 6 : start * 6 + 6]] for start in range(count)]
     return {
-        f"{number:02}.jsonl.gz": gzip.compress("\n".join(each).encode(), mtime=0) for number, each in enumerate(texts)
+        f"{number:02}.jsonl.gz": gzip.compress("\n".join(lines).encode(), mtime=0) for number, lines in enumerate(texts)
     }
 
 

@@ -4,16 +4,17 @@ import statistics
 import numpy as np
 import pytest
 
+from tokenonce.config.objective import CAUSAL, MASKED
 from tokenonce.data.tasks.windows import Window
 from tokenonce.stages.evaluate.metrics import task_metrics
 from tokenonce.stages.tokenize_task import CONTINUATION_ROW
 
 
-def metrics(kind, losses, rows=None, objective="causal"):
+def metrics(kind, losses, rows=None, objective=CAUSAL):
     """`losses` has each window's tokens' losses. A token is the likeliest if its loss is below 1."""
-    rows = rows or [(item, 0, len(each), 1, 10, True) for item, each in enumerate(losses)]
-    windows = [Window(0, None, range(len(each))) for each in losses]
-    scored = [(number, np.array(each), np.array(each) < 1) for number, each in enumerate(losses)]
+    rows = rows or [(item, 0, len(of_item), 1, 10, True) for item, of_item in enumerate(losses)]
+    windows = [Window(0, None, range(len(of_item))) for of_item in losses]
+    scored = [(number, np.array(of_item), np.array(of_item) < 1) for number, of_item in enumerate(losses)]
     return task_metrics(kind, objective, np.array(rows, CONTINUATION_ROW), windows, reversed(scored))
 
 
@@ -32,7 +33,9 @@ def test_a_last_word_is_right_when_all_its_tokens_are_and_perplexity_is_by_item(
 
 def test_the_normalised_choice_divides_by_characters_and_a_tie_goes_to_the_first():
     characters_and_right = [[(1, False), (4, True)], [(2, False), (2, True), (2, False), (2, False)]]
-    rows = [(item, 0, 1, size, 9, right) for item, each in enumerate(characters_and_right) for size, right in each]
+    rows = [
+        (item, 0, 1, size, 9, right) for item, choices in enumerate(characters_and_right) for size, right in choices
+    ]
     found = metrics("multiple_choice", [[2], [3], [5], [4], [4], [6]], rows)
     assert found == pytest.approx(
         {"accuracy": 0.5, "accuracy_stderr": 0.5, "accuracy_norm": 1, "accuracy_norm_stderr": 0}
@@ -50,5 +53,5 @@ def test_a_whole_text_is_averaged_over_tokens_and_its_error_over_windows():
 
 def test_what_does_not_apply_is_left_out():
     assert set(metrics("last_word", [[2.0]])) == {"accuracy", "loss", "perplexity", "items"}
-    masked = metrics("perplexity", [[1, 2]], objective="masked")
+    masked = metrics("perplexity", [[1, 2]], objective=MASKED)
     assert masked["pseudo"] and "bits_per_byte" not in masked

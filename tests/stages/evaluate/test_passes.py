@@ -6,6 +6,7 @@ import torch
 import transformers
 from torch import nn
 
+from tokenonce.config.objective import CAUSAL, MASKED
 from tokenonce.data.tasks.windows import Window
 from tokenonce.model.build import from_config
 from tokenonce.model.scorer import Scorer
@@ -38,13 +39,13 @@ def seeded():
     torch.manual_seed(0)
 
 
-def passes_of(model, objective="causal"):
+def passes_of(model, objective=CAUSAL):
     scorer = Scorer(model, objective, own_code=isinstance(model, Running))
     scorer.choose_loss()
     return passes_for(scorer, TOKENIZER, CONTEXT, torch.device("cpu"))
 
 
-def tiny(kind, objective="causal", **settings):
+def tiny(kind, objective=CAUSAL, **settings):
     ids = {"vocab_size": 50, "pad_token_id": 1, "bos_token_id": 0, "eos_token_id": 2, "initializer_range": 0.3}
     return from_config(transformers.AutoConfig.for_model(kind, **ids, **settings), objective)
 
@@ -68,7 +69,7 @@ def logits_alone(model, ids):
 
 
 def check(scored, windows, logits_of):
-    scored = sorted(scored, key=lambda each: each[0])
+    scored = sorted(scored, key=lambda result: result[0])
     assert [number for number, _, _ in scored] == list(range(len(windows)))
     for (_, losses, likeliest), (_, ids, places) in zip(scored, windows, strict=True):
         logits, targets = logits_of(ids.tolist(), places), torch.tensor(ids[places].tolist())
@@ -109,7 +110,7 @@ def test_as_many_targets_as_tokens_are_not_taken_for_one_at_each():
 @pytest.mark.parametrize(
     "build",
     [
-        lambda: tiny("roberta", "masked", **SMALL, intermediate_size=16),
+        lambda: tiny("roberta", MASKED, **SMALL, intermediate_size=16),
         lambda: Running(causal=False, fixed=False),
         lambda: Running(causal=False, fixed=True),
     ],
@@ -121,4 +122,4 @@ def test_masked_losses(build):
     def one_by_one(ids, places):
         return torch.stack([logits_alone(model, [*ids[:at], MASK, *ids[at + 1 :]])[at] for at in places])
 
-    check(masked_scores(passes_of(model, "masked"), windows), windows, one_by_one)
+    check(masked_scores(passes_of(model, MASKED), windows), windows, one_by_one)

@@ -99,11 +99,11 @@ def test_a_factorys_model_is_scored(lab):
 
 def test_a_new_task_is_scored_alone_and_a_renamed_one_not_at_all(lab):
     before, old = lab.made("score"), scores(lab, "causal")
-    assert set(lab.make(causal={**small_run(), "evaluate": ["text", "word", "quiz"]})) == {"evaluate", "show"}
+    assert set(lab.make(causal={**small_run(), "evaluate": ["text", "word", "quiz"]})) == {"evaluate", "publish"}
     assert len(lab.made("score").items() - before.items()) == 1
     assert scores(lab, "causal").items() > old.items()
     lab.config["tasks"]["renamed"] = TASKS["text"]
-    assert set(lab.make(causal={**small_run(), "evaluate": ["renamed"]})) == {"show"}
+    assert set(lab.make(causal={**small_run(), "evaluate": ["renamed"]})) == {"publish"}
     assert scores(lab, "causal")["renamed"] == old["text"]
 
 

@@ -123,7 +123,10 @@ def test_the_lines_to_paste_give_paths_type_and_weights(wide_mixture):
     assert (olmo["model"]["eos_token_id"], olmo["model"]["embedding_size"]) == (100_277, 100_352)
     assert all(Path(path).is_file() for path in [*olmo["data"]["paths"], olmo["tokenizer"]["identifier"]])
     mix = load("dolma", "olmo_core_mix.yaml")["sources"]
-    assert {Path(each["paths"][0]).parent.name: each["target_ratio"] for each in mix} == {"books": 0.25, "docs": 0.75}
+    assert {Path(source["paths"][0]).parent.name: source["target_ratio"] for source in mix} == {
+        "books": 0.25,
+        "docs": 0.75,
+    }
     nanotron = load("datatrove", "nanotron.yaml")["data_stages"][0]["data"]["dataset"]
     assert (nanotron["token_size_in_bytes"], nanotron["dataset_weights"]) == (4, [0.25, 0.75])
     assert nanotron["dataset_folder"] == [str(wide_mixture.export("datatrove") / "train" / name) for name in SOURCES]
@@ -139,8 +142,8 @@ def test_megatrons_arguments_survive_the_shell(mixture):
 
 @pytest.mark.parametrize(("tokens", "most"), [(1, 100), (700, 100), (10**6, 2)])
 def test_the_size_of_batches_changes_nothing(lab, monkeypatch, tokens, most):
-    monkeypatch.setattr(documents, "BATCH_TOKENS", tokens)
-    monkeypatch.setattr(documents, "BATCH_DOCUMENTS", most)
+    monkeypatch.setattr(documents, "CHUNK_TOKENS", tokens)
+    monkeypatch.setattr(documents, "CHUNK_DOCUMENTS", most)
     lab.config["datasets"]["main"]["export"] = list(READERS)
     lab.make()
     for form, read in READERS.items():

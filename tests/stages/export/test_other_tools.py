@@ -71,7 +71,7 @@ mix = config.build(npdtype=dtype, sequence_length=LENGTH)
 paths = [source.paths[0] for source in sources.sources]
 found = [
     [np.fromfile(path, dtype)[start:end].tolist() for path in paths for start, end in iter_document_indices(path)],
-    {source.name: sum(each.tokens for each in source.path_tokens) for source in mix.sources},
+    {source.name: sum(path.tokens for path in source.path_tokens) for source in mix.sources},
 ]
 """
     documents, tokens = read_with("olmo_core", either.export("dolma"), script, tmp_path)
@@ -127,7 +127,7 @@ tokens = Counter()
 for row in train:
     tokens[row["source"]] += len(row["input_ids"])
 both = (data, datasets.load_dataset(os.getcwd()))
-found = [[{split: list(each[split]["input_ids"]) for split in each} for each in both], tokens["docs"] / tokens.total()]
+found = [[{split: list(data[split]["input_ids"]) for split in data} for data in both], tokens["docs"] / tokens.total()]
 """
     loaded, share = read_with("datasets", either.export("huggingface"), script, tmp_path)
     assert loaded == [{split: either.documents(split=split) for split in ("train", "validation")}] * 2

@@ -67,5 +67,5 @@ def test_a_lost_card_comes_back_without_a_new_copy_of_the_weights(study):
     weights = study.model_folder(SLOW) / "model.safetensors"
     before = weights.stat().st_ctime_ns
     (study.model_folder(SLOW) / "README.md").unlink()
-    assert study.make() == {"show": 1}
+    assert study.make() == {"publish": 1}
     assert (study.model_folder(SLOW) / "README.md").exists() and weights.stat().st_ctime_ns == before

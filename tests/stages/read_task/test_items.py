@@ -45,9 +45,9 @@ def read(project, monkeypatch):
                 return list(map(json.loads, store.path(read.record["files"]["items"]).read_text().splitlines()))
             for work in plan.work:
                 items = json.loads(json.dumps([*work.items.values()]))
-                task = Job(project.folder / "job", "task 't'", store, plan.ledger, work.settings, items, False, 1)
+                job = Job(project.folder / "job", "task 't'", store, plan.ledger, work.settings, items, False, 1)
                 for item in items:
-                    STAGES[work.rule].load()(task)(item)
+                    STAGES[work.rule].load()(job)(item)
                 read.ran.append(work.rule)
             assert plan.work and len(read.ran) < 6
 

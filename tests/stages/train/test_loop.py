@@ -89,6 +89,14 @@ def test_a_damaged_checkpoint_gives_way_to_the_one_before(lab, tmp_path, monkeyp
     assert_same_run(lab, unbroken)
 
 
+def test_a_resumed_run_counts_on_from_its_checkpoint(lab, monkeypatch, counted):
+    stop_at(lab, 4, monkeypatch, a=small_run())
+    lab.make()
+    [(_, reports)] = counted["train"]
+    assert [report["done"] for report in reports] == [4, 5, 6, 6]
+    assert {(report["resumed_at"], report["total"]) for report in reports} == {(4, 6)}
+
+
 def test_without_checkpoint_every_the_clock_decides(lab, monkeypatch):
     monkeypatch.setattr(loop, "CHECKPOINT_SECONDS", 0)
     stop_at(lab, 4, monkeypatch, a=small_run(execution={"keep_checkpoints": 3}))
@@ -157,19 +165,19 @@ def test_too_little_memory_names_the_cure(lab, monkeypatch):
 @pytest.mark.skipif(torch.cuda.is_available(), reason="there is a GPU")
 @pytest.mark.parametrize("rule", ["train", "evaluate"])
 def test_a_gpu_job_that_finds_no_gpu_says_why(lab, monkeypatch, rule):
-    task = lab.make(until=rule, a=small_run())
+    job = lab.make(until=rule, a=small_run())
     monkeypatch.setenv("TOKENONCE_DEVICE", "cuda")
     with pytest.raises(UserError, match=r"found no GPU on .*: torch .*`device: cpu`"):
-        lab.run_job(rule, task)
+        lab.run_job(rule, job)
 
 
 def test_mfu_counts_the_products_of_a_known_gpu(lab, monkeypatch):
     assert speed.peak_flops("NVIDIA H100 80GB HBM3", "bf16") == 989e12 != speed.peak_flops("NVIDIA H100 PCIe", "bf16")
     assert speed.peak_flops("NVIDIA RTX A1000", "bf16") is speed.peak_flops("NVIDIA H100", "fp32") is None
     monkeypatch.setattr(loop, "peak_flops", lambda *arguments: 1e9)
-    task = lab.make(until="train", a=small_run(GPT2))
-    lab.run_job("train", task)
-    model = load_scorer(None, read_json(task)["items"][0]["model"]).model
+    job = lab.make(until="train", a=small_run(GPT2))
+    lab.run_job("train", job)
+    model = load_scorer(None, read_json(job)["items"][0]["model"]).model
     flops = 6 * (model.num_parameters() - 32 * 32) + 12 * 32 * 32
     assert lab.log("a")[-1]["mfu"] == pytest.approx(lab.log("a")[-1]["tokens_per_second"] * flops / 1e9, abs=2e-4)
 

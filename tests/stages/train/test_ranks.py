@@ -38,7 +38,7 @@ def stop(process, number):
 def assert_agree(lab, alone):
     assert [line["step"] for line in lab.log("a")] == list(range(1, STEPS + 1))
     for name in ("loss", "tokens", "gradient_norm", "validation_loss"):
-        figures = [[line.get(name, 0) for line in each.log("a")] for each in (lab, alone)]
+        figures = [[line.get(name, 0) for line in project.log("a")] for project in (lab, alone)]
         assert figures[0] == pytest.approx(figures[1], abs=2e-3 if name == "gradient_norm" else 1e-4), name
     assert lab.validation("a")["loss"] == pytest.approx(alone.validation("a")["loss"], abs=1e-4)
     torch.testing.assert_close(lab.weights("a"), alone.weights("a"), atol=2e-3, rtol=0)
