@@ -3,9 +3,10 @@
 import json
 import re
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any
 
 from tokenonce.config.base import Invalid, Section, setting
+from tokenonce.config.objective import ObjectiveName
 from tokenonce.config.training import Execution, Resources, Training
 from tokenonce.config.units import FilePath, Several
 
@@ -70,7 +71,7 @@ class Run(Section):
         "dataset.",
         None,
     )
-    objective: Literal["causal", "masked"] | None = setting(
+    objective: ObjectiveName | None = setting(
         "Whether the model predicts the next token (`causal`) or hidden tokens (`masked`). Without it, a model that "
         "comes from another run takes that run's objective, and any other is `causal`.",
         None,
