@@ -95,7 +95,7 @@ def _context(plan: Planner, name: str, gated: bool) -> int | None:
     if design and gated and (evident := _evident_context(plan, design)):
         return evident
     key = design and make_key("context", models.content(design))
-    if key and (record := plan.finished("context", key), "measure_context"):
+    if key and (record := plan.finished("context", key, "measure_context")):
         return int(record["context"])
     if key and gated:
         plan.want(Step("measure_context", subject), {"key": key, "model": design})

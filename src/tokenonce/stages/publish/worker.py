@@ -1,7 +1,9 @@
 """The `publish` job: write one file or folder under `results/`, whole or not at all."""
 
+import os
 import uuid
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import Any, TypedDict
@@ -42,7 +44,7 @@ def _publish(job: Job, item: Item) -> None:
     write = WRITERS[item["view"]["writer"]]
     path = Path(item["path"])
     path.parent.mkdir(parents=True, exist_ok=True)
-    draft = path.with_name(f".{uuid.uuid4().hex}.tmp")
+    draft, folder = path.with_name(f".{uuid.uuid4().hex}.tmp"), path.parent.stat()
     try:
         write(job, item["view"], draft)
         view_stamp(path).unlink(missing_ok=True)
@@ -51,3 +53,6 @@ def _publish(job: Job, item: Item) -> None:
     finally:
         remove(draft)
     write_text(view_stamp(path), item["key"])
+    if item["view"]["writer"] == "report:card":  # or each new score would rerun the user's rules that read the model
+        with suppress(PermissionError):
+            os.utime(path.parent, ns=(folder.st_atime_ns, folder.st_mtime_ns))

@@ -27,7 +27,7 @@ def _train(job: Job, item: Item) -> None:
     if "TOKENONCE_DEVICE" in os.environ:  # whoever started this rank holds the claim
         _train_here(job, item, folder, _listen())
         return
-    with claimed(folder):
+    with claimed(folder, job.say):
         if job.may_skip("run", item["key"]):  # whoever held the claim has finished it
             return
         heard = _listen()
