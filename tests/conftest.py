@@ -1,4 +1,6 @@
+import copy
 import os
+import shutil
 from pathlib import Path
 
 import pytest
@@ -32,6 +34,29 @@ def store(tmp_path):
 @pytest.fixture
 def project(tmp_path):
     return Project(tmp_path / "project")
+
+
+@pytest.fixture(scope="session")
+def _trained(tmp_path_factory):
+    from inprocess import small_run
+    from results_kit import Results
+
+    lab = Results(tmp_path_factory.mktemp("trained"))
+    lab.write("quiz.jsonl", '{"context": "Sky?", "choices": ["red", "blue"], "label": 1}\n')
+    lab.config["tasks"] = {"quiz": {"type": "multiple_choice", "path": "quiz.jsonl"}}
+    lab.config["datasets"]["main"]["export"] = ["nanogpt", "huggingface"]
+    lab.make(a={**small_run(), "evaluate": ["quiz"]})
+    return lab
+
+
+@pytest.fixture
+def trained(_trained, tmp_path):
+    """A finished project with a task, two exports and the run `a`. Its `config` may be changed at will."""
+    lab = copy.copy(_trained)
+    lab.folder = shutil.copytree(_trained.folder, tmp_path / "trained", symlinks=True)
+    lab.config, lab.env, lab.notices = copy.deepcopy(_trained.config), dict(_trained.env), []
+    lab.make()  # the copies of its files are new to it
+    return lab
 
 
 @pytest.fixture(scope="session")

@@ -1,6 +1,7 @@
 """A user's project folder, driven through the real commands, or through the real planner and jobs in this process."""
 
 import contextlib
+import io
 import json
 import os
 import random
@@ -8,6 +9,7 @@ import re
 import signal
 import subprocess
 import sys
+import textwrap
 from collections import Counter
 from dataclasses import dataclass
 from functools import cache
@@ -16,8 +18,10 @@ from pydoc_data.topics import topics
 from unittest import mock
 
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers, trainers
+from warm_start import run_snakemake
 
 import tokenonce
+from tokenonce import cli
 from tokenonce.config.load import load
 from tokenonce.job.events import EventReader, events_path
 from tokenonce.job.job import read_job
@@ -34,6 +38,7 @@ from tokenonce.store.ledger import Ledger
 
 CHECKOUT = Path(__file__).parents[1]
 BIN = Path(sys.executable).parent
+SECONDS = 900  # after which a command is taken to hang
 END = "<|endoftext|>"
 
 
@@ -122,10 +127,17 @@ class Project:
         return ["snakemake", *arguments, *self.config_arguments, "-s", str(self.snakefile), *cores]
 
     def snakemake(self, *arguments, ok=True):
-        return self.run(self.snakemake_command(*arguments), ok)
+        command, before = self.snakemake_command(*arguments), len(self.journal())
+        if self.prefix:
+            return self.run(command, ok)
+        return self._outcome(*run_snakemake(command, self.folder, self.env, SECONDS), before, ok)
 
     def tokenonce(self, *arguments, ok=True):
-        return self.run(["tokenonce", *arguments], ok)
+        printed = io.StringIO()
+        with self.inside(), contextlib.redirect_stdout(printed), contextlib.redirect_stderr(printed):
+            os.environ.update(self.env)
+            status = cli.main(list(map(str, arguments)))
+        return self._outcome(status, printed.getvalue(), len(self.journal()), ok)
 
     def start(self, command):
         """Start a command in a process group of its own, so that a test can kill all of it."""
@@ -144,13 +156,20 @@ class Project:
         before = len(self.journal())
         with self.start(command) as process:
             try:
-                output, _ = process.communicate(timeout=900)
+                output, _ = process.communicate(timeout=SECONDS)
             except BaseException:
                 os.killpg(process.pid, 9)
                 raise
-        assert (process.returncode == 0) == ok, output
+        return self._outcome(process.returncode, output, before, ok)
+
+    def _outcome(self, status, output, entries_before, ok):
+        assert (status == 0) == ok, output
         assert "Traceback" not in output, output
-        return Outcome(process.returncode, output, self.journal()[before:])
+        return Outcome(status, output, self.journal()[entries_before:])
+
+    def own_workflow(self, text):
+        """Run under this Snakefile from here on."""
+        self.snakefile = self.write("Snakefile", textwrap.dedent(text))
 
     def journal(self):
         path = self.folder / "results/jobs.jsonl"
@@ -213,9 +232,8 @@ class Project:
             try:
                 run_items(STAGES[rule], job)
             finally:
-                self.notices += [
-                    event["notice"] for event in EventReader(events_path(path)).read() if "notice" in event
-                ]
+                events = EventReader(events_path(path)).read()
+                self.notices += [event["notice"] for event in events if "notice" in event]
 
     def result(self, path):
         return json.loads((self.folder / "results" / path).read_text())

@@ -1,51 +1,95 @@
 """The layers of docs/architecture.md."""
 
 import ast
+import graphlib
+import re
 import subprocess
 import sys
+from functools import cache
 
 import pytest
 from project import CHECKOUT
 
+from tokenonce.job.stages import STAGES
+
 PACKAGE = CHECKOUT / "src/tokenonce"
-GROUND = "errors keys files store ledger stamps stages task pool claim usercode checkout spec"
-FORMATS = "arrays pieces origins words nfc dataset readers tokenizer batches model examples"
-STAGES = "download clean pretokenize dedup assemble tasks export report gate train evaluate"
-WIRING = "plan publish slurm upkeep"
-COMMANDS = "cli __init__ __main__"
-LAYER = {name: n for n, names in enumerate((GROUND, FORMATS, STAGES, WIRING, COMMANDS)) for name in names.split()}
-READS_FORMAT_OF = {("evaluate", "tasks")}
+LAYERS = ["checkout", "config", "store", "job", "data", "model", "stages", "plan", "slurm", "workflow", "cli"]
 
 
+def module_name(path):
+    return ".".join(path.relative_to(PACKAGE.parent).with_suffix("").parts).removesuffix(".__init__")
+
+
+@cache
 def imports():
-    """Pairs of a top-level module of ours and one that it imports, however lazily."""
-    for path in PACKAGE.rglob("*.py"):
-        own = path.relative_to(PACKAGE).parts[0].removesuffix(".py")
+    """What each of our modules imports, however lazily."""
+    paths = {module_name(path): path for path in PACKAGE.rglob("*.py")}
+    found = {name: set() for name in paths}
+    for name, path in paths.items():
         for node in ast.walk(ast.parse(path.read_text())):
             if isinstance(node, ast.ImportFrom):
-                yield from ((own, f"{node.module}.{alias.name}".split(".")) for alias in node.names)
+                inner = (f"{node.module}.{alias.name}" for alias in node.names)
+                found[name] |= {module if module in paths else node.module for module in inner}
             elif isinstance(node, ast.Import):
-                yield from ((own, alias.name.split(".")) for alias in node.names)
+                found[name] |= {alias.name for alias in node.names}
+    return found
 
 
-def test_imports_go_down_and_stages_meet_only_in_the_store():
-    pairs = {
-        (own, name[1]) for own, name in imports() if name[0] == "tokenonce" and name[1] not in (own, "__version__")
-    }
-    assert {(own, other) for own, other in pairs if LAYER[other] > LAYER[own]} == set()
-    assert {pair for pair in pairs if set(pair) <= set(STAGES.split())} == READS_FORMAT_OF
+def pairs(depth):
+    """Of the first parts of the names of our modules, and of ours that they import."""
+    named = [(own.split("."), other.split(".")) for own, others in imports().items() for other in others]
+    inside = [(own, other) for own, other in named if other[0] == "tokenonce" and len(own) > 1 < len(other)]
+    return {(tuple(own[1 : depth + 1]), tuple(other[1 : depth + 1])) for own, other in inside}
 
 
-def test_only_the_jobs_with_a_model_import_torch():
-    assert {own for own, name in imports() if name[0] == "torch"} <= {"model", "gate", "train", "evaluate", "cli"}
+def importers(library):
+    return {own.split(".")[1] for own, others in imports().items() if library in {o.split(".")[0] for o in others}}
+
+
+def test_the_package_holds_its_layers_and_nothing_else():
+    assert {name.split(".")[1] for name in imports() if "." in name} == {*LAYERS, "__main__"}
+
+
+def test_imports_go_down():
+    across = {(own, other) for (own,), (other,) in pairs(1) if own != "__main__"}
+    assert {(own, other) for own, other in across if LAYERS.index(other) > LAYERS.index(own)} == set()
+
+
+def test_there_is_no_circle():
+    graphlib.TopologicalSorter(imports()).prepare()
+
+
+def test_stages_meet_only_in_the_store():
+    assert {(own, other) for own, other in pairs(2) if own[0] == other[0] == "stages" and own != other} == set()
+
+
+def test_only_models_know_torch_and_only_the_workflow_knows_snakemake():
+    assert importers("torch") == {"model", "stages"}
+    assert importers("snakemake") | importers("snakemake_interface_logger_plugins") == {"workflow"}
+
+
+def test_each_stage_has_a_module_and_a_rule_under_its_name():
+    assert {name.split(".")[2] for name in imports() if name.startswith("tokenonce.stages.")} == set(STAGES)
+    rules = "".join(path.read_text() for path in (CHECKOUT / "workflow/rules").glob("*.smk"))
+    assert set(re.findall(r'runs_locally\("(\w+)"\)', rules)) == set(STAGES) <= set(re.findall(r"rule (\w+):", rules))
+
+
+def test_each_undocumented_use_of_snakemake_names_a_test_that_exists():
+    tests = "".join(f"{path.name} {path.read_text()}" for path in (CHECKOUT / "tests").rglob("test_*.py"))
+    uses = ast.parse((PACKAGE / "workflow/internals.py").read_text()).body[-1]
+    for method in (node for node in uses.body if node.name != "__init__"):
+        assert re.search(r"Test:.*?(test_[\w.]*\w)", ast.get_docstring(method), re.S)[1] in tests, method.name
 
 
 @pytest.mark.parametrize(
     "modules, unwanted",
     [
-        ("plan.launch plan.rounds plan.load", "torch transformers numpy pandas tokenizers huggingface_hub pyarrow"),
-        ("task spec.config claim train.job", "torch numpy pydantic snakemake"),
-        ("clean.cut clean.job pretokenize.job assemble.job", "torch transformers pydantic pandas pyarrow"),
+        ("workflow.launch workflow.coordinator", "torch transformers numpy pandas tokenizers huggingface_hub pyarrow"),
+        ("job.runner config.config store.claim stages.train.worker", "torch numpy pydantic snakemake"),
+        (
+            "stages.cut.worker stages.clean.worker stages.pretokenize stages.assemble.worker",
+            "torch transformers pydantic pandas pyarrow",
+        ),
     ],
 )
 def test_what_starts_often_imports_little(modules, unwanted):

@@ -31,7 +31,7 @@ def test_status_says_what_will_run_and_why(project):
     assert fresh["datasets"]["main"]["why"] == ["not made yet"]
     assert not (project.folder / "store").exists()
 
-    project.snakemake("prepare")
+    project.settle("prepared", "datasets/main/manifest.json")
     ready, manifest = status(project), project.result("datasets/main/manifest.json")
     assert all(entry["ready"] for section in ("sources", "tokenizers", "datasets") for entry in ready[section].values())
     assert ready["datasets"]["main"]["tokens"] == manifest["tokens"]
@@ -41,7 +41,7 @@ def test_status_says_what_will_run_and_why(project):
     project.configure(config)
     cause = "tokenizer `own`: vocab_size 300 → 320"
     assert tokenonce(project, "status").count(f"because {cause}") == 3
-    project.snakemake("--until", "train_tokenizer")
+    project.settle(until="pretokenize")
     later = status(project)
     assert later["tokenizers"]["own"]["ready"] and later["datasets"]["main"]["why"] == [cause]
     assert later["sources"]["docs"]["will_run"] == {"pretokenize": len(manifest["shards"])}
@@ -60,7 +60,7 @@ def test_inspect_traces_documents_to_their_file_and_line(project):
     }
     config["datasets"]["main"]["sources"] = ["docs", "book"]
     project.configure(config)
-    project.snakemake("prepare")
+    project.settle("prepared", "datasets/main/manifest.json")
 
     summary = json.loads(tokenonce(project, "inspect", "main", "--json"))
     lengths = sorted(map(len, project.documents()))
@@ -79,7 +79,7 @@ def test_inspect_traces_documents_to_their_file_and_line(project):
 
 def test_verify_names_a_flipped_bit_and_sets_it_aside_for_repair(project):
     project.configure(project.small_corpus())
-    project.snakemake("prepare")
+    project.settle("prepared", "datasets/main/manifest.json")
     assert "0 damaged" in tokenonce(project, "verify")
     shard = (
         project.folder / "results/datasets/main" / project.result("datasets/main/manifest.json")["shards"][1]["path"]
@@ -90,7 +90,7 @@ def test_verify_names_a_flipped_bit_and_sets_it_aside_for_repair(project):
     assert "source 'docs', the 'small' shard of piece 2 of data/a.jsonl" in tokenonce(project, "verify", ok=False)
     before = project.made("shard")
     tokenonce(project, "verify", "--set-aside")
-    project.snakemake("prepare")
+    project.settle("prepared", "datasets/main/manifest.json")
     assert len(project.made("shard").items() - before.items()) == 1
     assert "0 damaged" in tokenonce(project, "verify")
     assert project.documents() == reference_ids(TEXTS)
@@ -100,10 +100,10 @@ def test_gc_deletes_only_when_told_and_only_what_no_project_needs(tmp_path):
     one, two, store = Project(tmp_path / "one"), Project(tmp_path / "two"), tmp_path / "store"
     for project in (one, two):
         project.configure({**project.small_corpus(), "store": "../store"})
-        project.snakemake()
+        project.settle()
     old_shards = one.made("shard", store)
     one.write_jsonl("data/a.jsonl", [text.upper() for text in TEXTS])
-    one.snakemake()
+    one.settle()
     leftover = one.write(f"../store/tmp/{'0' * 32}", "x")
     not_ours = [one.write(f"../store/{folder}/thesis/notes", "x") for folder in ("tmp", "runs", "objects")]
     abandoned, live = (one.write(f"../store/runs/{digit * 64}/log.jsonl", "x").parent for digit in "12")
@@ -114,7 +114,7 @@ def test_gc_deletes_only_when_told_and_only_what_no_project_needs(tmp_path):
         tokenonce(one, "gc", "--delete")
     assert live.exists() and not abandoned.exists() and not leftover.exists()
     assert all(path.exists() for path in not_ours)
-    assert "Nothing to be done" in two.snakemake().output
+    assert not two.settle()
     assert two.documents() == reference_ids(TEXTS)
 
     shutil.rmtree(two.folder)
@@ -122,7 +122,7 @@ def test_gc_deletes_only_when_told_and_only_what_no_project_needs(tmp_path):
     assert old_shards.items() <= one.made("shard", store).items()
     tokenonce(one, "gc", "--delete", "--forget", str(two.folder))
     assert not old_shards.keys() & one.made("shard", store).keys()
-    assert "Nothing to be done" in one.snakemake().output
+    assert not one.settle()
     assert "0 damaged" in tokenonce(one, "verify")
     assert "All that the store holds is needed" in tokenonce(one, "gc")
 

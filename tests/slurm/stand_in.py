@@ -12,16 +12,16 @@ from tokenonce.config.errors import UserError
 from tokenonce.job.runner import run_job
 from tokenonce.store.files import write_json
 
-STAGE, TASK = sys.argv[-2:]
+STAGE, JOB = sys.argv[-2:]
 RANK = int(os.environ["RANK"])
 signals = []
 
 
-def act(task):
+def act(job):
     for number in (signal.SIGUSR2, signal.SIGTERM):
         signal.signal(number, lambda number, _: signals.append(number))
     Path(f"rank-{RANK}.json").write_text(json.dumps({"host": socket.gethostname(), **os.environ}))
-    plan, key = task.settings["plan"], task.items[0]["key"]
+    plan, key = job.settings["plan"], job.items[0]["key"]
     if plan == "error":
         raise UserError("the loss is not finite")
     if plan == "stall":
@@ -30,13 +30,13 @@ def act(task):
         print("last words of rank 1", flush=True)
         os.kill(os.getpid(), signal.SIGKILL)
     if plan == "one score a job":
-        task.store.commit("score", key, {})
-        sys.exit(75 if task.items[1:] else 0)
+        job.store.commit("score", key, {})
+        sys.exit(75 if job.items[1:] else 0)
     if RANK == 0:
-        train(task, plan, key, task.store.root / "runs" / key)
+        train(job, plan, key, job.store.root / "runs" / key)
 
 
-def train(task, plan, key, folder):
+def train(job, plan, key, folder):
     print("training", flush=True)
     Path("started").touch()
     while plan not in ("finish", "linger") and not Path("go").exists():
@@ -45,9 +45,9 @@ def train(task, plan, key, folder):
             write_json(folder / "progress.json", {"step": 7})
             sys.exit(75)
         time.sleep(0.1)
-    task.store.commit("run" if STAGE == "train" else "score", key, {})
+    job.store.commit("run" if STAGE == "train" else "score", key, {})
     while plan == "linger" and not signals:
         time.sleep(0.1)
 
 
-sys.exit(run_job(Path(TASK), act))
+sys.exit(run_job(Path(JOB), act))

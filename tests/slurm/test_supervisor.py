@@ -12,6 +12,7 @@ from pathlib import Path
 import pytest
 
 from tokenonce.config.cluster import GpuQueue
+from tokenonce.job.events import EventReader
 from tokenonce.slurm.request import resources
 from tokenonce.store.claim import is_claimed
 
@@ -35,7 +36,7 @@ def project(slurm, tmp_path):
 
 def supervisor(project, plan, stage="train", keys=(KEY,), force=False, name="small", request=None, **queue):
     queue = GpuQueue(**{"partition": "gpu", "python": STAND_IN, "device": "cpu", "runtime": 10} | queue)
-    task = {
+    job = {
         "version": 1,
         "subject": f"run '{name}'",
         "store": str(project.folder / "store"),
@@ -45,7 +46,7 @@ def supervisor(project, plan, stage="train", keys=(KEY,), force=False, name="sma
         "force": force,
         "queue": queue.as_json(),
     }
-    path = project.write(f"tasks/{uuid.uuid4().hex}.json", json.dumps(task))
+    path = project.write(f"jobs/{uuid.uuid4().hex}.json", json.dumps(job))
     return [sys.executable, "-c", IMPATIENT, stage, path, json.dumps(resources(queue) | (request or {}))]
 
 
@@ -71,7 +72,8 @@ def finish(project, process):
 
 
 def errors(project):
-    return "".join(path.read_text() for path in project.folder.glob("tasks/*.error"))
+    events = (event for path in project.folder.glob("jobs/*.events") for event in EventReader(path).read())
+    return "".join(f"tokenonce: {event['error']}\n" for event in events if "error" in event)
 
 
 def submitted(project):
@@ -135,12 +137,12 @@ def test_a_restarted_coordinator_adopts_the_live_job_even_after_a_rename(slurm, 
     assert submitted(project) == 1
 
 
-def test_a_waiting_job_keeps_its_claim_and_task_without_a_coordinator(slurm, project):
+def test_a_waiting_job_keeps_its_claim_and_file_without_a_coordinator(slurm, project):
     with project.start(supervisor(project, "finish", extra=("--hold",))) as first:
         read_until(first, "is waiting (JobHeld")
         os.killpg(first.pid, signal.SIGTERM)
         assert "lives on" in first.stdout.read()
-    for path in project.folder.glob("tasks/*"):
+    for path in project.folder.glob("jobs/*"):
         path.unlink()
     asking = f"from tokenonce.store.claim import *; print(is_claimed(Path('store/runs/{KEY}')))"
     assert project.run([sys.executable, "-c", asking]).output == "True\n"

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import signal
 import subprocess
@@ -45,6 +46,28 @@ def build(name):
             model.register_forward_pre_hook(lambda *_: time.sleep(1))
     return model
 """
+OWN_RULES = """
+import tokenonce
+
+rule everything:
+    input: "results/report.html", "results/own.txt"
+
+include: tokenonce.SNAKEFILE
+queue = dict(slurm_partition="cpu", slurm_account="abc@cpu", runtime=5, mem_mb=0)
+
+rule before:
+    input: "data/a.jsonl"
+    output: "made.jsonl"
+    resources: **queue
+    shell: "cp {input} {output}"
+
+rule after:
+    input: "results/runs/wide/model"
+    output: "results/own.txt"
+    params: config["x-greeting"]
+    resources: **queue
+    shell: "echo {params} $(hostname) $(ls {input}) > {output}"
+"""
 SBATCH = """#!/bin/bash
 {{ echo "sbatch $*"; if [ -f "$1" ]; then grep '^#SBATCH' "$1"; fi; }} >> submitted.txt
 exec {} "$@"
@@ -80,7 +103,9 @@ def first(slurm, tmp_path_factory):
             name: run_settings({"factory": "dawdler:build", "args": {"name": name}}, STEPS, **resources)
             for name, resources in INTERRUPTED.items()
         }
-        files = {"mine.yaml": json.dumps(config), "site.yaml": CLUSTER}
+        config["sources"]["docs"] = {"path": "made.jsonl", "needs": ["made.jsonl"]}
+        project.own_workflow(OWN_RULES)
+        files = {"mine.yaml": json.dumps(config | {"x-greeting": "hello"}), "site.yaml": CLUSTER}
         for name, text in files.items():
             project.write(name, text)
         arguments = [*PROFILE, "--config", "cluster=site.yaml"]
@@ -99,7 +124,7 @@ def first(slurm, tmp_path_factory):
             for run in [run for run in to_preempt if len(log(project, run)) >= 2]:
                 slurm.preempt(to_preempt.pop(run))
             try:
-                outcome = Outcome(process.wait(1), (project.folder / "output.txt").read_text())
+                outcome = Outcome(process.wait(1), (project.folder / "output.txt").read_text(), project.journal())
                 break
             except subprocess.TimeoutExpired:
                 continue
@@ -122,6 +147,20 @@ def test_accounting_shows_each_stage_on_its_partition(slurm, first):
     assert places.keys() >= {"download", "clean", "pretokenize", "gate", "train", "evaluate"}
     for stage, found in places.items():
         assert found == {("gpu", "abc@v100", True) if stage in ("train", "evaluate") else ("cpu", "abc@cpu", False)}
+
+
+def test_the_users_own_rules_run_on_nodes_before_and_after_ours(first):
+    assert (first.project.folder / "results/own.txt").read_text().startswith("hello c1 config.json")
+
+
+def test_the_journal_names_each_jobs_slurm_job_and_what_it_used(slurm, first):
+    accounts = {job["JobID"]: job["JobName"] for job in slurm.jobs(first.project)}
+    assert first.outcome.jobs["train"] == first.outcome.jobs["evaluate"] == len(first.config["runs"])
+    for entry in first.outcome.entries:
+        assert entry["status"] == "done" and entry["cpu_seconds"] > 0 and entry["peak_memory"] > 10**7
+        on_gpu = entry["rule"] in ("train", "evaluate")
+        assert accounts[entry["slurm_job"]].startswith(f"{entry['rule']}-{entry['name']}" if on_gpu else "tokenonce")
+    assert re.search(rf"^train timed: \d+ of {STEPS} steps, .* left", first.outcome.output, re.M), first.outcome.output
 
 
 def test_editing_the_config_does_not_affect_queued_jobs(first):
@@ -162,7 +201,7 @@ def test_an_interrupted_run_resumes_with_no_one_watching(slurm, first, run, noti
 
 def test_a_second_run_submits_nothing(first):
     before = (first.project.folder / "submitted.txt").read_text()
-    assert not first.project.snakemake(*first.arguments).jobs.keys() & {"train", "evaluate", "pretokenize"}
+    assert "Nothing to be done" in first.project.snakemake(*first.arguments).output
     assert (first.project.folder / "submitted.txt").read_text() == before
 
 

@@ -66,9 +66,9 @@ def test_a_killed_run_resumes_in_mid_file(project, hub):
     outcome = project.snakemake("prepare", "--nolock")
     assert sorted(project.documents()) == sorted(reference_ids(prose(200)))
     assert hub.sent == len(data) + 1
-    tasks = set(project.folder.glob(".tokenonce/jobs/*/download/*.json"))  # a job must be told the URL
+    job_files = set(project.folder.glob(".tokenonce/jobs/*/download/*.json"))  # a job must be told the URL
     assert "SECRET" not in outcome.output
-    assert not [path for path in written_files(project) if path not in tasks and b"SECRET" in path.read_bytes()]
+    assert not [path for path in written_files(project) if path not in job_files and b"SECRET" in path.read_bytes()]
 
 
 def test_a_blocked_hub_is_explained_on_the_terminal(project, hub):

@@ -81,7 +81,7 @@ def test_files_follow_the_umask_and_a_setgid_folder(project):
 
 def test_a_newer_format_is_refused_wherever_it_is_found(project):
     project.configure(project.small_corpus())
-    project.snakemake("prepare")
+    project.settle()
     shard = next(project.folder.glob("store/records/shard/*/*.json"))
     for path in (project.folder / "store/store.json", shard, next(project.folder.glob("store/projects/*.json"))):
         shutil.copy(path, project.folder / "saved")

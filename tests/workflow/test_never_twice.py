@@ -1,4 +1,4 @@
-"""The table in docs/store.md, row by row: what each event tokenizes and trains again."""
+"""The table in docs/store.md, row by row: what each event tokenizes and trains again, by the journal."""
 
 import copy
 import gzip
@@ -31,7 +31,7 @@ def finished(tmp_path_factory):
     config["datasets"]["main"]["sources"] = {"docs": 0.7, "other": 0.3}
     config["runs"] = {"tiny": RUN}
     project.configure(config)
-    project.snakemake()
+    project.settle()
     assert len(project.made("shard")) > 6
     return project, config
 
@@ -57,8 +57,9 @@ class Copy(Project):
 
     def tokenized_again(self):
         """Prepare the dataset, check that it would now be trained on, and count the shards that were made."""
-        self.rerun(MANIFEST)
-        assert self.snakemake("-n").jobs["train"]
+        before, jobs = self.made("shard"), self.rerun(MANIFEST).jobs
+        assert bool(jobs["pretokenize"]) == (self.made("shard") != before)
+        assert self.settle(until="train").name == "train.json"
         return len(self.made("shard").items() - self.shards.items())
 
 
@@ -73,7 +74,7 @@ def test_running_again_starts_no_job_and_needs_no_snakemake_metadata(finished):
     shutil.rmtree(project.folder / ".snakemake")
     assert "Nothing to be done" in project.snakemake().output
     assert "Nothing to be done" in project.snakemake("-n").output
-    assert project.documents() == reference_ids(A + B + OTHER)
+    assert not project.journal() and project.documents() == reference_ids(A + B + OTHER)
 
 
 def test_moving_the_project_and_store_and_touching_and_renaming_files(moved):
@@ -111,6 +112,7 @@ def test_compressing_the_same_text_differently(moved):
 
 
 def test_new_training_and_selection_settings_tokenize_nothing(moved):
+    moved.config["tasks"] = {"quiz": {"type": "last_word", "path": "other.jsonl", "limit": 2}}
     original = copy.deepcopy(moved.config)
     changes = [
         ("runs", "tiny", {"train": {**RUN["train"], "learning_rate": 0.02}}),
@@ -118,6 +120,7 @@ def test_new_training_and_selection_settings_tokenize_nothing(moved):
         ("datasets", "main", {"validation": 0.3}),
         ("datasets", "main", {"sources": {"docs": 0.5, "other": 0.5}}),
         ("datasets", "main", {"dedup": "exact"}),
+        ("datasets", "main", {"decontaminate": ["quiz"]}),
     ]
     for section, name, change in changes:
         moved.config = copy.deepcopy(original)
@@ -128,7 +131,8 @@ def test_new_training_and_selection_settings_tokenize_nothing(moved):
 def test_going_back_to_an_earlier_config_restores_its_results(moved):
     first = moved.result("runs/tiny/metrics.json")
     moved.config["runs"]["tiny"] = {**RUN, "train": {**RUN["train"], "learning_rate": 0.02}}
-    assert moved.rerun().jobs["train"] == 1
+    moved.configure(moved.config)
+    assert moved.settle()["train"] == 1
     assert moved.result("runs/tiny/metrics.json") != first
     moved.config["runs"]["tiny"], moved.runs = RUN, moved.made("run")
     moved.assert_redoes_nothing()
@@ -136,7 +140,7 @@ def test_going_back_to_an_earlier_config_restores_its_results(moved):
 
 
 def test_an_edit_that_keeps_size_and_mtime_is_noticed_and_stays_local(moved):
-    moved.rerun(MANIFEST)
+    moved.settle()
     path = moved.folder / "data/a.jsonl"
     before, edited = path.stat(), [*A[:100], A[100].swapcase(), *A[101:]]
     moved.write_jsonl("data/a.jsonl", edited)
@@ -158,6 +162,18 @@ def test_adding_a_file_tokenizes_only_that(moved):
     made = moved.tokenized_again()
     shards = moved.result("datasets/main/manifest.json")["shards"]
     assert made == sum(shard["origin"]["file"] == "data/c.jsonl" for shard in shards) > 0
+
+
+def test_new_cleaning_settings_tokenize_only_the_pieces_whose_text_changes(moved):
+    moved.write("own.py", f"def step(text):\n    return text.upper() if text == {A[5]!r} else text\n")
+    moved.config["sources"]["docs"]["clean"] = {"preset": "minimal", "custom": ["own:step"]}
+    assert moved.tokenized_again() == 1
+
+
+def test_another_shard_size_tokenizes_everything(moved):
+    moved.config["shard_size"] = "1kB"
+    assert moved.tokenized_again() > len(moved.shards)
+    assert moved.documents() == reference_ids(A + B + OTHER)
 
 
 def test_one_changed_merge_tokenizes_everything(moved):
@@ -227,7 +243,7 @@ def test_a_repair_that_differs_is_announced_and_gives_new_keys(moved):
     tokens.update(path="objects/00/old.npy", sha256="0" * 64)
     old_shard = moved.write("store/objects/00/old.npy", bytes(old_ids))
     path.write_text(json.dumps(record))
-    moved.rerun(MANIFEST)
+    moved.settle("datasets/main/manifest.json")
     old_key = moved.result("datasets/main/manifest.json")["key"]
     old_shard.unlink()
     assert "does not match" in moved.rerun(MANIFEST).output

@@ -1,4 +1,4 @@
-"""Real corpora and everyday files through `snakemake prepare`, each against a reading that shares no code with ours."""
+"""Real corpora and everyday files, each against a reading that shares no code with ours."""
 
 import gzip
 import json
@@ -9,6 +9,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 from project import Project, prose, reference_ids, small_tokenizer_json
+
+from tokenonce.config.errors import UserError
 
 
 def lines_of(path, *fields):
@@ -54,7 +56,7 @@ CORPORA = {  # file: its settings, and its documents
 }
 
 
-def prepare(project, sources, *options, ok=True):
+def configure(project, sources):
     """One dataset for each source, under its name."""
     project.write("tokenizer/tokenizer.json", small_tokenizer_json())
     project.configure(
@@ -64,7 +66,11 @@ def prepare(project, sources, *options, ok=True):
             "datasets": {name: {"sources": [name], "tokenizer": "small", "validation": 0} for name in sources},
         }
     )
-    return project.snakemake("prepare", *options, ok=ok)
+
+
+def prepare(project, sources):
+    configure(project, sources)
+    project.settle("prepared")
 
 
 @pytest.fixture(scope="module")
@@ -84,8 +90,8 @@ def test_a_public_corpus_gives_the_documents_of_an_independent_reading(prepared,
 
 
 def test_the_speeches_that_are_not_utf8_lead_to_encoding(project, shared_data):
-    output = prepare(project, {"speeches": {"path": str(shared_data / "state_union.zip")}}, ok=False).output
-    assert re.search(r"state_union\.zip, state_union/1954-Eisenhower\.txt, line 101: .*`encoding`", output)
+    with pytest.raises(UserError, match=r"state_union\.zip, state_union/1954-Eisenhower\.txt, line 101: .*`encoding`"):
+        prepare(project, {"speeches": {"path": str(shared_data / "state_union.zip")}})
 
 
 def test_skipped_speeches_are_counted_and_recorded(prepared):
@@ -122,6 +128,7 @@ def test_refusals_reach_the_terminal_with_file_line_and_cure(project):
     }
     for name, (data, _) in cases.items():
         project.write(name, data)
-    output = prepare(project, {name: {"path": name} for name in cases}, "--keep-going", ok=False).output
+    configure(project, {name: {"path": name} for name in cases})
+    output = project.snakemake("prepare", "--keep-going", ok=False).output
     for name, (_, told) in cases.items():
         assert re.search(re.escape(name) + told, output), output

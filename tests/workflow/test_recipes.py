@@ -1,4 +1,4 @@
-"""The recipes of config/examples, made small, in one `snakemake` command."""
+"""The recipes of config/examples, made small, in one config."""
 
 import json
 import math
@@ -77,16 +77,13 @@ def lab(tmp_path_factory):
     runs["second"]["sweep"]["train.seed"].pop()
     runs["small"]["sweep"]["model.config.n_layer"].pop()
     datasets["roberta.main"]["validation"] = 0.2
-    for name in ("stages.broad", "sweep.main", "packing.main"):  # each evaluation would be another start of torch
-        datasets[name]["validation"] = 0
-    lab.make(until="train")  # likewise each gate
-    lab.outcome = lab.snakemake()
+    lab.first_jobs = lab.make()
     return lab
 
 
 def test_each_run_is_trained_once_and_then_nothing_is_left_to_do(lab):
-    assert (lab.outcome.jobs["train"], lab.outcome.jobs["build_model"]) == (9, 1)
-    assert not lab.snakemake().jobs
+    assert (lab.first_jobs["train"], lab.first_jobs["build_model"]) == (9, 1)
+    assert not lab.make()
 
 
 def test_roberta_learns_and_fills_masks(lab):
@@ -106,7 +103,7 @@ def test_the_second_stages_and_their_average_beat_the_first(lab):
 
 
 def test_a_mixture_reports_its_repeats_and_its_loss_by_source(lab):
-    assert "run 'mixed': " in lab.outcome.output and "repeats: library 0." in lab.outcome.output
+    assert any(notice.startswith("run 'mixed': ") and "repeats: library 0." in notice for notice in lab.notices)
     assert set(lab.validation("mixed")["sources"]) == {"library", "manual"}
 
 

@@ -1,6 +1,7 @@
-"""GPT-2's scores, through the whole workflow, against those of lm-evaluation-harness 0.4.13."""
+"""GPT-2's scores, through every stage, against those of lm-evaluation-harness 0.4.13."""
 
 import pytest
+import torch
 from huggingface_hub import HfApi
 
 GPT2 = "openai-community/gpt2"
@@ -23,11 +24,12 @@ def test_gpt2_scores_as_in_the_harness(project, shared_data):
     }
     project.configure({"tasks": tasks, "runs": {"gpt2": {"model": {"pretrained": GPT2}, "evaluate": [*tasks]}}})
 
-    jobs = project.snakemake().jobs
+    torch.set_num_threads(1)
+    jobs = project.settle()
     assert jobs["evaluate"] == 1 and not jobs["train"]
     lambada, piqa, blimp, wiki = project.result("runs/gpt2/metrics.json").values()
     assert (lambada["accuracy"], lambada["perplexity"]) == pytest.approx((0.370, 35.73664), rel=1e-3)
     assert (piqa["accuracy"], piqa["accuracy_norm"], blimp["accuracy"]) == pytest.approx((0.60, 0.63, 0.82), rel=1e-3)
     assert wiki["tokens"] == 13_827
     assert (wiki["loss"] * wiki["tokens"], wiki["bits_per_byte"]) == pytest.approx((46613.6127, 1.131133), rel=1e-3)
-    assert not project.snakemake().jobs["evaluate"]
+    assert not project.settle()

@@ -1,5 +1,6 @@
 import os
 import signal
+import time
 
 import torch
 from inprocess import Lab, small_run
@@ -16,10 +17,12 @@ def test_after_kill_9_the_same_command_ends_with_the_weights_of_an_unbroken_run(
     unbroken.make(a=run)
     lab.make(until="train", a=run)
 
+    log = lab.folder / "results/runs/a/log.jsonl"
     with lab.start(lab.snakemake_command("--cores", "1")) as process:
-        reached = any(f"step 55/{STEPS}" in line for line in process.stdout)
+        while process.poll() is None and not (log.exists() and log.read_text().count("\n") >= 55):
+            time.sleep(0.01)
         os.killpg(process.pid, signal.SIGKILL)
-    assert reached and 55 <= len(lab.log("a")) < STEPS
+    assert 55 <= len(lab.log("a")) < STEPS
 
     lab.snakemake("--unlock")
     assert "resuming from the checkpoint at step" in lab.snakemake("--cores", "1").output

@@ -22,5 +22,5 @@ def test_a_task_on_the_hub_is_fetched_and_read_before_anything_trains(project, t
     project.configure(
         {**project.small_corpus(), "tasks": {"quiz": quiz | {"files": "train.jsonl"}}, "runs": {"r": RUN}}
     )
-    order = list(project.snakemake("-n").jobs)
+    order = list(project.snakemake("-n").planned)
     assert order.index("read_task") < order.index("tokenize_task") < order.index("train") < order.index("evaluate")

@@ -94,7 +94,8 @@ class Coordinator:
     def start(self) -> None:
         """The command is going to run jobs, if there are any."""
         facts = {"config": self._users_keys, "targets": {rule: self.files.targets(rule) for rule in ("all", "prepare")}}
-        leave_for_nodes(self._snakemake, self._places, self._launch, facts)
+        has_own_rules = not self._snakemake.rules_by_output().keys() <= set(self.outputs.values())
+        leave_for_nodes(self._snakemake, self._places, self._launch, facts, has_own_rules or bool(self._places.module))
 
     def finish(self, succeeded: bool) -> list[str]:
         """Gives the lines that the terminal ends with."""

@@ -6,6 +6,7 @@ It plans nothing there, and reads copies of the config files, so that an edit ca
 import os
 import shutil
 from contextlib import suppress
+from pathlib import Path
 
 from tokenonce.config.base import Json
 from tokenonce.store.files import read_json, write_json
@@ -15,16 +16,15 @@ from tokenonce.workflow.places import Places
 _LAUNCH = "TOKENONCE_LAUNCH"
 
 
-def leave_for_nodes(snakemake: Snakemake, places: Places, launch: str, facts: Json) -> None:
-    folder, variable = places.jobs_folder(launch).absolute(), _variable(places)
-    with suppress(TypeError):  # the user's own keys may hold what JSON cannot, and then come from the copies alone
+def leave_for_nodes(snakemake: Snakemake, places: Places, launch: str, facts: Json, with_config: bool) -> None:
+    """Only the user's own rules need the config. It may hold secrets, so it is not copied without need."""
+    folder, copies = places.jobs_folder(launch).absolute(), []
+    if with_config:
+        os.environ[_variable(places)] = launch
         write_json(folder / "facts.json", facts)
-        os.environ[variable] = launch
-    folder.mkdir(parents=True, exist_ok=True)
-    files = snakemake.config_files()[1]
-    snakemake.give_nodes_config_files(
-        [shutil.copyfile(file, folder / f"config-{number}{file.suffix}") for number, file in enumerate(files)]
-    )
+        for number, file in enumerate(snakemake.config_files()[1]):
+            copies.append(Path(shutil.copy(file, folder / f"config-{number}{file.suffix}")))
+    snakemake.give_nodes_config_files(copies)
 
 
 def left_by_coordinator(places: Places) -> Json:

@@ -59,7 +59,8 @@ class StepProgress:
         return ", ".join(filter(None, parts))
 
     def finished(self, now: float) -> str:
-        seconds, amount = now - (self.began or now), self.done - self._resumed
+        seconds = 0 if self.began is None else now - self.began
+        amount = self.done - self._resumed
         if not (self.unit and amount > 0 and seconds > 0):
             return f"done in {duration(seconds)}"
         parts = [f"done, {self._amount(amount)} in {duration(seconds)}", self._speed(amount / seconds), self.note]
