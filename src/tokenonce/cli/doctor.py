@@ -71,14 +71,14 @@ def _requests(config: Config, cluster: Cluster) -> dict[str, Json]:
     """Each different request that the workflow would make."""
     requests = {"download": resources(cluster.download)} if cluster.queue("download") else {}
     requests |= {"cpu": resources(cluster.cpu), "gpu": resources(cluster.gpu)}
-    for name, each in config.runs.items():
-        if (request := requests["gpu"] | resources(each.resources)) not in requests.values():
+    for name, spec in config.runs.items():
+        if (request := requests["gpu"] | resources(spec.resources)) not in requests.values():
             requests[f"run '{name}'"] = request
     return requests
 
 
 def _nearest_existing(path: Path) -> Path:
-    return next(each for each in (path, *path.parents) if os.path.exists(each))
+    return next(place for place in (path, *path.parents) if os.path.exists(place))
 
 
 def _check_permissions(store: Path) -> str:

@@ -15,6 +15,7 @@ from tokenonce.data.lines import locate
 from tokenonce.data.pieces import read_piece
 from tokenonce.data.tokenizers.encode import Encoder
 from tokenonce.store.files import read_json
+from tokenonce.store.records import CutRecord, Record, by_kind, raw_piece
 
 EXAMPLES = 3  # for each source and reason
 EXCERPT = 300  # characters
@@ -81,7 +82,8 @@ class Inspected:
     def _encoder(self) -> Encoder:
         return Encoder(self.store, self._record("tokenizer", self.manifest["tokenizer"]["key"]))
 
-    def _record(self, kind: str, key: str) -> Json:
+    @by_kind
+    def _record(self, kind: str, key: str) -> Record:
         if record := self.store.record(kind, key):
             return record
         raise UserError(f"the store {self.store.root} lacks a {kind} record of this dataset. Run `snakemake prepare`.")
@@ -94,9 +96,9 @@ class Inspected:
         member, line = locate(self.store, self._record("cut", piece["cut"]), piece["piece"], position)
         return {"file": piece["file"], "line": line, "where": f"{member} line {line}".lstrip()}
 
-    def _raw_text(self, cut: Json, piece: int, position: int) -> str:
-        file = cut["files"][str(piece)]
-        if not self.store.holds(file):  # `keep` has discarded it
+    def _raw_text(self, cut: CutRecord, number: int, position: int) -> str:
+        piece = raw_piece(cut, number)
+        if not self.store.holds(piece["file"]):  # `keep` has discarded it
             return ""
-        documents = chain.from_iterable(read_piece(self.store, {"file": file}))
+        documents = chain.from_iterable(read_piece(self.store, piece))
         return next(islice(documents, position, None)).decode()[:EXCERPT]

@@ -8,9 +8,9 @@ from pathlib import Path
 
 from tokenonce.cli.options import add_config_options, load
 from tokenonce.cli.upkeep.garbage import Garbage, find_garbage, projects, sweep
-from tokenonce.config.base import Json
 from tokenonce.config.errors import UserError, readable_size, suggest
 from tokenonce.plan.survey import survey
+from tokenonce.plan.usage import ProjectFile
 
 DESCRIPTIONS = {
     "raw": "downloads",
@@ -64,7 +64,7 @@ def run(arguments: argparse.Namespace) -> int:
     return 0
 
 
-def _forgotten(users: dict[Path, Json], places: list[str]) -> set[Path]:
+def _forgotten(users: dict[Path, ProjectFile], places: list[str]) -> set[Path]:
     paths = set()
     for place in map(os.path.abspath, places):
         matching = {path for path, user in users.items() if place in (user["folder"], *user["configs"])}
@@ -74,7 +74,7 @@ def _forgotten(users: dict[Path, Json], places: list[str]) -> set[Path]:
     return paths
 
 
-def _describe(user: Json) -> str:
+def _describe(user: ProjectFile) -> str:
     text = f"{', '.join(user['configs'])} in {user['folder']}, by {user['user']} on {user['host']}"
     if not all(map(os.path.exists, [user["folder"], *user["configs"]])):
         text += "; not found from here, and kept until --forget names it"
@@ -86,14 +86,14 @@ def _describe(user: Json) -> str:
 def _list(garbage: list[Garbage], verbose: bool) -> None:
     print("Needed by none of them:" if garbage else "All that the store holds is needed.")
     sizes: Counter[str] = Counter()
-    for each in garbage:
-        sizes[each.kind] += each.size
+    for entry in garbage:
+        sizes[entry.kind] += entry.size
     for kind, size in sizes.most_common():
-        paths = [each.path for each in garbage if each.kind == kind]
+        paths = [entry.path for entry in garbage if entry.kind == kind]
         print(f"  {readable_size(size):>9} in {len(paths):>6,} files  {DESCRIPTIONS.get(kind, f'{kind} records')}")
         for path in paths if verbose else ():
             print(f"      {path}")
 
 
 def _size(garbage: list[Garbage]) -> int:
-    return sum(each.size for each in garbage)
+    return sum(entry.size for entry in garbage)

@@ -103,8 +103,9 @@ def _document_text(document: Json, /) -> str:
 
 def _dropped_text(found: Json, /) -> str:
     blocks = [
-        f"[{each['source']}] {each['reason']}: {_place(each)}" + (f"\n    {each['text']!r}" if each["text"] else "")
-        for each in found["dropped"]
+        f"[{example['source']}] {example['reason']}: {_place(example)}"
+        + (f"\n    {example['text']!r}" if example["text"] else "")
+        for example in found["dropped"]
     ]
     return "\n".join(blocks) or "Nothing was dropped."
 

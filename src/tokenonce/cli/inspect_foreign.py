@@ -16,6 +16,7 @@ from tokenonce.store.files import read_json
 if TYPE_CHECKING:
     from tokenizers import Tokenizer
 
+    from tokenonce.stages.export.examine import Examined
     from tokenonce.stages.export.foreign import TokenFile
 
 PREVIEW_TOKENS = 64
@@ -57,13 +58,13 @@ def run(arguments: argparse.Namespace) -> int:
     dtype = arguments.dtype or ours.get("dtype")
     files = [open_file(path, arguments.format or format_of(path), dtype) for path in paths]
     found = [examine(file, vocab_size, eos_id) for file in files]
-    counted = all(each["documents"] is not None or not each["tokens"] for each in found)
+    counted = all(facts["documents"] is not None or not facts["tokens"] for facts in found)
     summary: Json = {
         "files": found,
-        "tokens": sum(each["tokens"] for each in found),
-        "documents": sum(each["documents"] or 0 for each in found) if counted else None,
+        "tokens": sum(facts["tokens"] for facts in found),
+        "documents": sum(facts["documents"] or 0 for facts in found) if counted else None,
         "vocab_size": vocab_size,
-        "problems": [f"{each['path']} {problem}" for each in found for problem in each["problems"]],
+        "problems": [f"{facts['path']} {problem}" for facts in found for problem in facts["problems"]],
     }
     if counted and summary["documents"] and not summary["problems"]:
         summary["lengths"] = describe_lengths(chunk for file in files for chunk in document_lengths(file, eos_id))
@@ -75,7 +76,7 @@ def run(arguments: argparse.Namespace) -> int:
     return int(bool(summary["problems"]))
 
 
-def _our_export(path: Path) -> Json:
+def _our_export(path: Path) -> dict[str, str]:
     for folder in path.absolute().parents[:3]:
         with suppress(OSError, ValueError, KeyError, TypeError):
             facts = read_json(folder / "export.json")
@@ -118,29 +119,33 @@ def _from_hub(name: str) -> Path:
         raise UserError(f"--tokenizer {name} is no file or folder, and the Hub does not give it ({cause}).") from None
 
 
-def _batch_problems(target: Path, found: list[Json], length: int, batch_size: int) -> list[str]:
+def _batch_problems(target: Path, found: list["Examined"], length: int, batch_size: int) -> list[str]:
     """In a folder, files named as held out do not count towards a batch."""
     training = found
     if target.is_dir():
-        names = [Path(each["path"]).relative_to(target).as_posix() for each in found]
+        names = [Path(facts["path"]).relative_to(target).as_posix() for facts in found]
         chosen = [name.startswith("train") or not _HELD_OUT.search(name) for name in names]
-        training = [each for each, trains in zip(found, chosen, strict=True) if trains] or found
+        training = [facts for facts, trains in zip(found, chosen, strict=True) if trains] or found
     sizes: dict[str, list[int]] = {}
-    for each in training:
-        sizes.setdefault(each["format"], []).append(each["tokens"])
+    for facts in training:
+        sizes.setdefault(facts["format"], []).append(facts["tokens"])
     missing = (shortfall(form, tokens, length, batch_size) for form, tokens in sizes.items())
     return [f"too small for a batch: {why}" for why in missing if why]
 
 
 def _document(
-    files: list["TokenFile"], found: list[Json], asked: int | None, eos_id: int | None, tokenizer: "Tokenizer | None"
+    files: list["TokenFile"],
+    found: list["Examined"],
+    asked: int | None,
+    eos_id: int | None,
+    tokenizer: "Tokenizer | None",
 ) -> Json:
     """The document asked for, counted over all files, or else the start of the first."""
     from tokenonce.stages.export.examine import read_document
 
     number = asked or 0
-    counts = [each["documents"] or int(each["tokens"] > 0) for each in found]
-    if asked is not None and any(each["documents"] is None and each["tokens"] for each in found):
+    counts = [facts["documents"] or int(facts["tokens"] > 0) for facts in found]
+    if asked is not None and any(facts["documents"] is None and facts["tokens"] for facts in found):
         raise UserError("These files have no index of documents. Give --tokenizer or --eos-id to tell them apart.")
     if not 0 <= number < sum(counts):
         raise UserError(f"There is no document {number}: the files hold {sum(counts):,}, counted from 0.")
@@ -160,9 +165,9 @@ def _as_text(summary: Json, arguments: argparse.Namespace) -> str:
         return f"{documents}{facts['tokens']:,} tokens"
 
     lines = []
-    for each in summary["files"]:
-        largest = f", {each['dtype']}, largest id {each['largest_id']}" if each["tokens"] else ""
-        lines.append(f"{each['path']}: {each['format']}, {sizes(each)}{largest}")
+    for facts in summary["files"]:
+        largest = f", {facts['dtype']}, largest id {facts['largest_id']}" if facts["tokens"] else ""
+        lines.append(f"{facts['path']}: {facts['format']}, {sizes(facts)}{largest}")
     if len(summary["files"]) > 1:
         lines.append(f"In all: {sizes(summary)}")
     if "lengths" in summary:

@@ -14,7 +14,7 @@ BAR_WIDTH = 40
 def describe_lengths(chunks: Iterable[np.ndarray]) -> Json:
     counts: Counter[int] = Counter()
     for chunk in chunks:
-        counts.update(dict(zip(*(each.tolist() for each in np.unique(chunk, return_counts=True)), strict=True)))
+        counts.update(dict(zip(*(column.tolist() for column in np.unique(chunk, return_counts=True)), strict=True)))
     if not counts:
         return {"documents": 0, "histogram": []}
     lengths = sorted(counts)

@@ -15,6 +15,7 @@ from tokenonce.job.job import Item
 from tokenonce.plan.steps import Step, Subject, SubjectKind, Work
 from tokenonce.store import Store
 from tokenonce.store.ledger import Ledger
+from tokenonce.store.records import Record, by_kind
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -48,7 +49,8 @@ class Planner:
     notices: dict[str, None] = field(default_factory=dict)
     to_note: Json = field(default_factory=dict)  # for the ledger, unless this is a dry run
     to_read: set[str] = field(default_factory=set)  # hashes of the downloads that wanted work will read
-    used: dict[tuple[str, str], Json] = field(default_factory=dict)  # the records that count, by kind and key
+    # The records that count, by kind and key. A need that stands for no record is empty.
+    used: dict[tuple[str, str], Mapping[str, Any]] = field(default_factory=dict)
 
     _answers: dict[Hashable, tuple[Any, Grounds]] = field(default_factory=dict)
     _asking: list[Grounds] = field(default_factory=lambda: [Grounds()])
@@ -58,14 +60,16 @@ class Planner:
     def results(self) -> Path:
         return Path(self.config.results)
 
-    def record(self, kind: str, key: str, rule: str | None = None) -> Json | None:
+    @by_kind
+    def record(self, kind: str, key: str, rule: str | None = None) -> Record | None:
         """A record, even if its files are gone: it is enough to derive later keys. `rule` is what `-R` would force."""
         record = None if rule and self.forced(rule, key) else self.store.record(kind, key)
         if record:
             self.used[kind, key] = record
         return record
 
-    def finished(self, kind: str, key: str, rule: str | None = None) -> Json | None:
+    @by_kind
+    def finished(self, kind: str, key: str, rule: str | None = None) -> Record | None:
         """As `record`, but only if its files are all there."""
         record = None if rule and self.forced(rule, key) else self.store.finished(kind, key)
         if record:

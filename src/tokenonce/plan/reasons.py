@@ -1,6 +1,7 @@
 """Why something will be made again: how it differs from what this project last made under the same name."""
 
-from typing import Any
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Any, cast
 
 from tokenonce.config.base import Json
 from tokenonce.plan.data.sources import corpus
@@ -10,6 +11,9 @@ from tokenonce.plan.results import PREPARED
 from tokenonce.plan.runs.facts import describe
 from tokenonce.plan.steps import Step, Subject
 from tokenonce.store.keys import make_key
+
+if TYPE_CHECKING:
+    from tokenonce.stages.cut import worker as cut
 
 CONTENT = "(content)"  # in a description: a key, which people are never shown
 # Settings that say where things are, or that may hold a secret. What they lead to shows as content.
@@ -91,7 +95,8 @@ def _description(plan: Planner, subject: Subject) -> Json:
 
 def _file_changes(plan: Planner, name: str) -> list[str]:
     work = plan.work.get(Step("cut", Subject("source", name)))
-    unread = [item["name"] for item in (work.items.values() if work else ()) if item.get("stamp_only")]
+    items = cast("Iterable[cut.Item]", work.items.values() if work else ())
+    unread = [item["name"] for item in items if item.get("stamp_only")]
     if not unread:
         return []
     names = f"{unread[0]} is" if len(unread) == 1 else f"{unread[0]} and {len(unread) - 1:,} more are"

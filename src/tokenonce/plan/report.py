@@ -4,9 +4,12 @@ They are built from records that the planner holds anyway, and stay small howeve
 them depends on the present command, so one with nothing to do leaves both files alone.
 """
 
+from __future__ import annotations
+
 import dataclasses
 from collections import defaultdict
-from typing import Any
+from collections.abc import Callable, Collection
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from tokenonce import __version__
 from tokenonce.config.base import Json, Section, default_of
@@ -21,8 +24,21 @@ from tokenonce.plan.views import show
 from tokenonce.stages.download.names import public_url
 from tokenonce.store.keys import make_key
 
+if TYPE_CHECKING:
+    from tokenonce.stages.publish.views import (
+        Described,
+        ReportDataset,
+        ReportSource,
+        ReportView,
+        RunFacts,
+        SummaryView,
+        WorkDone,
+    )
+
 LISTED_FILES = 20  # of each source
 _COMMIT_DIGITS = 40
+
+T = TypeVar("T")
 
 
 def show_summary(plan: Planner) -> bool:
@@ -37,32 +53,43 @@ def show_report(plan: Planner) -> bool:
     return view is not None and show(plan, Subject("project", "report.html"), "report.html", view)
 
 
-def summary_view(plan: Planner) -> Json | None:
+def summary_view(plan: Planner) -> SummaryView | None:
     found = _runs(plan)
     return None if found is None else {"writer": "report:summary", "runs": found}
 
 
-def report_view(plan: Planner) -> Json | None:
-    config, found = plan.config, _runs(plan)
-    parts = {
-        "sources": [_source(plan, name) for name in config.sources],
-        "tokenizers": [_tokenizer(plan, name) for name in config.tokenizers],
-        "datasets": [_dataset(plan, name) for name in config.datasets],
-        "tasks": [_task(plan, name) for name in config.tasks],
-    }
-    if found is None or not all(map(all, parts.values())):
+def report_view(plan: Planner) -> ReportView | None:
+    config, runs = plan.config, _runs(plan)
+    sources, tokenizers = _of_all(plan, _source, config.sources), _of_all(plan, _tokenizer, config.tokenizers)
+    datasets, tasks = _of_all(plan, _dataset, config.datasets), _of_all(plan, _task, config.tasks)
+    if runs is None or sources is None or tokenizers is None or datasets is None or tasks is None:
         return None
-    facts = {"runs": found, "commits": _commits(plan), "work": _work(plan), "shard_size": config.shard_size}
-    return {"writer": "report:page", "version": __version__, **parts, **facts}
+    return {
+        "writer": "report:page",
+        "version": __version__,
+        "sources": sources,
+        "tokenizers": tokenizers,
+        "datasets": datasets,
+        "tasks": tasks,
+        "runs": runs,
+        "commits": _commits(plan),
+        "work": _work(plan),
+        "shard_size": config.shard_size,
+    }
 
 
-def _runs(plan: Planner) -> list[Json] | None:
-    found = [facts for name in plan.config.runs if (facts := finished_run(plan, name))]
-    return found if len(found) == len(plan.config.runs) else None
+def _runs(plan: Planner) -> list[RunFacts] | None:
+    return _of_all(plan, finished_run, plan.config.runs)
+
+
+def _of_all(plan: Planner, describe: Callable[[Planner, str], T | None], names: Collection[str]) -> list[T] | None:
+    """None until all are ready. Each is asked for regardless, so that none waits for another."""
+    found = [facts for name in names if (facts := describe(plan, name))]
+    return found if len(found) == len(names) else None
 
 
 @once("source")
-def _source(plan: Planner, name: str) -> Json | None:
+def _source(plan: Planner, name: str) -> ReportSource | None:
     text = corpus(plan, name)
     if not text.complete:
         return None
@@ -77,17 +104,17 @@ def _source(plan: Planner, name: str) -> Json | None:
     }
 
 
-def _tokenizer(plan: Planner, name: str) -> Json | None:
+def _tokenizer(plan: Planner, name: str) -> Described | None:
     record = tokenizer(plan, name)
     return record and {"name": name, "key": record["content"], "settings": _settings(plan.config.tokenizers[name])}
 
 
-def _task(plan: Planner, name: str) -> Json | None:
+def _task(plan: Planner, name: str) -> Described | None:
     record = task_items(plan, name)
     return record and {"name": name, "key": record["key"], "settings": _settings(plan.config.tasks[name])}
 
 
-def _dataset(plan: Planner, name: str) -> Json | None:
+def _dataset(plan: Planner, name: str) -> ReportDataset | None:
     prepared, spec = dataset(plan, name), plan.config.datasets[name]
     if prepared is None:
         return None
@@ -128,7 +155,7 @@ def _public(value: Any) -> Any:
     return public_url(value) if isinstance(value, str) and value.lower().startswith(("http://", "https://")) else value
 
 
-def _commits(plan: Planner) -> Json:
+def _commits(plan: Planner) -> dict[str, str]:
     pins = {
         record["name"]: plan.ledger.get(f"pin:{key}") or record["value"]
         for (kind, key), record in plan.used.items()
@@ -137,7 +164,7 @@ def _commits(plan: Planner) -> Json:
     return {name: value for name, value in sorted(pins.items()) if len(value) == _COMMIT_DIGITS}
 
 
-def _work(plan: Planner) -> dict[str, dict[int, list[int]]]:
+def _work(plan: Planner) -> WorkDone:
     """Records, CPU and GPU milliseconds: by kind, and by the second in which the store got them."""
     work: dict[str, dict[int, list[int]]] = defaultdict(lambda: defaultdict(lambda: [0, 0, 0]))
     for (kind, _), record in plan.used.items():

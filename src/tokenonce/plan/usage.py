@@ -6,13 +6,31 @@ import socket
 import time
 from collections.abc import Sequence
 from pathlib import Path
+from typing import NotRequired, TypedDict, cast
 
-from tokenonce.config.base import Json
 from tokenonce.config.errors import UserError
 from tokenonce.plan.planner import Planner
 from tokenonce.store import Store
 from tokenonce.store.files import read_json, write_json
 from tokenonce.store.keys import make_key
+
+
+class Needs(TypedDict):
+    needs: list[str]  # each as KIND/KEY
+    busy: list[str]  # the commands that are at work, each as HOST:PID
+    busy_since: float | None
+
+
+class ProjectFile(Needs):
+    folder: str
+    configs: list[str]
+    module: NotRequired[str]
+    user: str
+    host: str
+
+
+def read_project(path: Path) -> ProjectFile:
+    return cast(ProjectFile, read_json(path))
 
 
 class Usage:
@@ -40,17 +58,17 @@ class Usage:
         saved = self._read()
         self._write(saved, set(saved["needs"]), set(saved["busy"]) - {self._me})
 
-    def _read(self) -> Json:
+    def _read(self) -> Needs:
         try:
-            return read_json(self.path)
+            return read_project(self.path)
         except FileNotFoundError:
             return {"needs": [], "busy": [], "busy_since": None}
 
-    def _write(self, saved: Json, needs: set[str], busy: set[str]) -> None:
+    def _write(self, saved: Needs, needs: set[str], busy: set[str]) -> None:
         if (needs, busy) == (set(saved["needs"]), set(saved["busy"])):
             return
         # While a project is busy, whatever lands in the store may be its own and not listed yet.
-        state = {
+        state: Needs = {
             "needs": sorted(needs),
             "busy": sorted(busy),
             "busy_since": (saved["busy_since"] or time.time()) if busy else None,

@@ -1,31 +1,38 @@
 """Whether a file under `results/` shows what the config asks for. A view is all that such a file is written from."""
 
-from pathlib import Path
+from __future__ import annotations
 
-from tokenonce.config.base import Json
+from collections.abc import Iterable
+from pathlib import Path
+from typing import TYPE_CHECKING
+
 from tokenonce.plan.planner import Planner
 from tokenonce.plan.steps import Step, Subject
 from tokenonce.store.files import view_stamp
 from tokenonce.store.keys import make_key
 
-
-def view_item(path: Path, view: Json) -> Json:
-    """What the stages `publish` and `export` take."""
-    return {"key": make_key("view", str(path), view), "path": str(path), "view": view}
-
-
-def is_current(item: Json) -> bool:
-    path = Path(item["path"])
-    copied = item["view"].get("files", ()) if path.is_dir() else ()
-    if not all(file.exists() for file in [path, view_stamp(path), *(path / name for name in copied)]):
-        return False
-    return view_stamp(path).read_text() == item["key"]
+if TYPE_CHECKING:
+    from tokenonce.stages.export.view import ExportView
+    from tokenonce.stages.publish import worker as publish
+    from tokenonce.stages.publish.views import View
 
 
-def show(plan: Planner, subject: Subject, path: str, view: Json) -> bool:
+def view_key(path: Path, view: View | ExportView) -> str:
+    return make_key("view", str(path), view)
+
+
+def is_current(path: Path, key: str, copied: Iterable[str] = ()) -> bool:
+    """Whether `path` was written from the view with this key. A folder must still have the files `copied` into it."""
+    inside = [path / name for name in copied] if path.is_dir() else []
+    return all(file.exists() for file in [path, view_stamp(path), *inside]) and view_stamp(path).read_text() == key
+
+
+def show(plan: Planner, subject: Subject, path: str, view: View) -> bool:
     """Whether `path`, under the results, is current. If not, `publish` is asked to write it."""
-    item = view_item(plan.results / path, view)
-    if is_current(item) and not plan.forced("publish", item["key"]):
+    target = plan.results / path
+    item: publish.Item = {"key": view_key(target, view), "path": str(target), "view": view}
+    copied = view["files"] if view["writer"] == "run:model" else ()
+    if is_current(target, item["key"], copied) and not plan.forced("publish", item["key"]):
         return True
     plan.want(Step("publish", subject), item)
     return False

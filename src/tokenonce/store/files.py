@@ -4,6 +4,7 @@ import json
 import os
 import shutil
 import uuid
+from collections.abc import Mapping
 from pathlib import Path
 
 from tokenonce.config.base import Json
@@ -26,7 +27,7 @@ def read_json(path: str | Path) -> Json:
         return check_version(json.loads(file.read().decode()), path)
 
 
-def write_json(path: Path, document: Json, indent: int | None = None) -> None:
+def write_json(path: Path, document: Mapping[str, object], indent: int | None = None) -> None:
     write_text(path, json.dumps({"version": FORMAT_VERSION, **document}, indent=indent) + "\n")
 
 

@@ -105,6 +105,14 @@ class CutRecord(Record, CutFacts):
     pass
 
 
+class RawPiece(CutPiece, Piece):
+    pass
+
+
+def raw_piece(cut: CutFacts, number: int) -> RawPiece:
+    return {**cut["pieces"][number], "file": cut["files"][str(number)]}
+
+
 class CleanRecord(Record, PieceFacts):
     dropped: dict[str, int]
     examples: dict[str, list[int]]  # by reason: positions in the raw piece

@@ -8,10 +8,10 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from tokenonce.cli.upkeep.walk import files_under, records
-from tokenonce.config.base import Json
+from tokenonce.plan.usage import ProjectFile, read_project
 from tokenonce.store import Store
 from tokenonce.store.claim import is_claimed
-from tokenonce.store.files import read_json, remove
+from tokenonce.store.files import remove
 
 CLOCK_SKEW_SECONDS = 600  # between a project's host and the file server
 # A store may have been put in a folder that holds other things too. All that tokenonce writes is named by a hash.
@@ -25,13 +25,13 @@ class Garbage:
     size: int
 
 
-def projects(store: Store) -> dict[Path, Json]:
+def projects(store: Store) -> dict[Path, ProjectFile]:
     return {
-        path: read_json(path) for path in sorted((store.root / "projects").glob("*.json")) if _OURS.match(path.name)
+        path: read_project(path) for path in sorted((store.root / "projects").glob("*.json")) if _OURS.match(path.name)
     }
 
 
-def find_garbage(store: Store, users: Iterable[Json], also_needed: Iterable[str] = ()) -> list[Garbage]:
+def find_garbage(store: Store, users: Iterable[ProjectFile], also_needed: Iterable[str] = ()) -> list[Garbage]:
     """Records come first in the list, so that an interrupted sweep leaves none without its files."""
     needed, fresh_from = set(also_needed), math.inf
     for project in users:
@@ -73,12 +73,12 @@ def find_garbage(store: Store, users: Iterable[Json], also_needed: Iterable[str]
 def sweep(store: Store, garbage: Iterable[Garbage]) -> list[Garbage]:
     """Delete, and give what this user may not."""
     refused = []
-    for each in garbage:
+    for entry in garbage:
         try:
-            remove(each.path)
+            remove(entry.path)
         except PermissionError:
-            refused.append(each)
-        if each.path.parent.parent.parent == store.root / "objects":  # a tokenizer's or a model's own folder
+            refused.append(entry)
+        if entry.path.parent.parent.parent == store.root / "objects":  # a tokenizer's or a model's own folder
             with suppress(OSError):
-                each.path.parent.rmdir()
+                entry.path.parent.rmdir()
     return refused

@@ -8,9 +8,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from tokenonce.cli.upkeep.walk import records
-from tokenonce.config.base import Json
 from tokenonce.store import Store
 from tokenonce.store.keys import file_sha256
+from tokenonce.store.records import StoredFile
 
 # `keep` removes these kinds' files on purpose, and they are made again whenever they are needed.
 DISPOSABLE = ("raw", "cut", "clean")
@@ -33,7 +33,7 @@ class Verdict:
 
 def verify(store: Store) -> Verdict:
     damaged: list[Damage] = []
-    files: dict[str, tuple[Json, list[tuple[str, str]]]] = {}
+    files: dict[str, tuple[StoredFile, list[tuple[str, str]]]] = {}
     for kind, key, record in records(store):
         if record is None:
             damaged.append(Damage(Path(store.record_path(kind, key)), "is not a readable record", [(kind, key)]))
@@ -57,7 +57,7 @@ def set_aside(store: Store, damaged: Iterable[Damage]) -> None:
             damage.path.rename(store.root / "damaged" / f"{uuid.uuid4().hex}-{damage.path.name}")
 
 
-def _problem(store: Store, file: Json) -> str | None:
+def _problem(store: Store, file: StoredFile) -> str | None:
     try:
         size = store.path(file).stat().st_size
         if size != file["size"]:

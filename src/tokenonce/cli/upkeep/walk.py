@@ -4,12 +4,12 @@ import os
 from collections.abc import Iterator
 from pathlib import Path
 
-from tokenonce.config.base import Json
 from tokenonce.config.errors import UserError
 from tokenonce.store import Store
+from tokenonce.store.records import Record
 
 
-def records(store: Store) -> Iterator[tuple[str, str, Json | None]]:
+def records(store: Store) -> Iterator[tuple[str, str, Record | None]]:
     """Every record's kind, key and content, which is None if it cannot be read."""
     if not (store.root / "store.json").exists():
         raise UserError(f"{store.root} is not a store. Give the project's --configfile, or the --store.")

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tokenonce.config.objective import Objective, Targets
+from tokenonce.data.tasks.room import scoring_room
 from tokenonce.store.records import TokenizerFacts
 
 
@@ -26,8 +27,7 @@ class Framing:
 
     @property
     def room(self) -> int:
-        """The most tokens that one window scores. A masked model also sees its start and end tokens."""
-        return self.context if self.objective.targets is Targets.NEXT_TOKEN else self.context - len(self._start) - 1
+        return scoring_room(self.tokenizer, self.objective, self.context)
 
     def windows(self, ids: np.ndarray, rows: np.ndarray) -> Iterator[Window]:
         """Windows that score each token of each continuation once. Only a whole text may take several."""

@@ -1,15 +1,20 @@
 """What a source's `clean` setting comes to, and what to say about its outcome."""
 
-from collections import Counter
+from __future__ import annotations
 
-from tokenonce.config.base import Json
+from collections import Counter
+from typing import TYPE_CHECKING
+
 from tokenonce.config.errors import UserError
 from tokenonce.plan.data.code import user_function
 from tokenonce.plan.planner import Planner
 from tokenonce.plan.steps import Subject
 
+if TYPE_CHECKING:
+    from tokenonce.stages.clean import worker as clean
 
-def cleaning_settings(plan: Planner, source_name: str) -> Json | None:
+
+def cleaning_settings(plan: Planner, source_name: str) -> clean.Settings | None:
     """The settings of the source's `clean` jobs, all of which are in the key of each cleaned piece."""
     source, subject = plan.config.sources[source_name], Subject("source", source_name)
     own = [user_function(plan, subject, "custom", step.function, step.args, step.files) for step in source.clean.custom]

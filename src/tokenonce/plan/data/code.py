@@ -14,13 +14,14 @@ from tokenonce.config.units import expand_variables
 from tokenonce.plan.data.folders import local_files
 from tokenonce.plan.planner import Planner
 from tokenonce.plan.steps import Subject
+from tokenonce.store.records import UserCode
 
 INSTALLED = "installed.txt"  # an installed module's source: it is in the key, but is imported from where it is
 
 
 def user_function(
     plan: Planner, subject: Subject, setting: str, entry: str, args: Json, reads: Sequence[str]
-) -> Json | None:
+) -> UserCode | None:
     """The function that `setting` names. Its `files` go by the paths at which it will find their copies."""
     module, _, function = entry.rpartition(":")
     module, paths = _code(subject, setting, module)

@@ -1,10 +1,12 @@
 """A dataset: its sources' shards in an order that depends on content alone, and the selection over them."""
 
+from __future__ import annotations
+
 import os
 from dataclasses import dataclass
 from functools import cached_property
+from typing import TYPE_CHECKING
 
-from tokenonce.config.base import Json
 from tokenonce.plan.data.exclusions import contamination_by_task, exclusions
 from tokenonce.plan.data.shards import Tokenized, TokenizedSource, tokenized_source
 from tokenonce.plan.data.sources import corpus
@@ -13,16 +15,19 @@ from tokenonce.plan.planner import Planner, once
 from tokenonce.plan.steps import Step, Subject
 from tokenonce.plan.views import show
 from tokenonce.store.keys import make_key
+from tokenonce.store.records import DatasetRecord, Shard, TokenizerRecord
 
-SHARD_FACTS = ("files", "dtype", "documents", "tokens", "bytes")
+if TYPE_CHECKING:
+    from tokenonce.stages.assemble import worker as assemble
+    from tokenonce.stages.publish.views import Contamination, ManifestView
 
 
 @dataclass
 class Prepared:
-    record: Json
+    record: DatasetRecord
     sources: list[TokenizedSource]  # in the record's order
-    tokenizer: Json
-    contamination: dict[str, Json]  # by task
+    tokenizer: TokenizerRecord
+    contamination: dict[str, Contamination]  # by task
 
     @cached_property
     def shards(self) -> list[Tokenized]:
@@ -69,27 +74,39 @@ def dataset(plan: Planner, name: str) -> Prepared | None:
         [(source.key, source.held_out) for source in sources],
         tokenizer_record["content"],
         split,
-        [(fate, record["key"]) for fate, record in excluded.items()],
+        [(fate, record["key"]) for fate, record in excluded.by_fate.items()],
     )
     if record := plan.finished("dataset", key, "assemble"):
-        contamination = contamination_by_task(plan, name, excluded.get("CONTAMINATED"))
+        contamination = contamination_by_task(plan, name, excluded.contaminated)
         return Prepared(record, sources, tokenizer_record, contamination)
-    item = {
+    item: assemble.Item = {
         "key": key,
-        **split,
+        "fraction": spec.validation.fraction,
+        "max_tokens": spec.validation.max_tokens,
         "tokenizer": tokenizer_record,
-        "excluded": {fate: record["files"]["excluded"] for fate, record in excluded.items()},
+        "excluded": {fate: record["files"]["excluded"] for fate, record in excluded.by_fate.items()},
         "sources": [
             {
                 "key": source.key,
                 "held_out": source.held_out,
-                "shards": [{fact: shard.record[fact] for fact in SHARD_FACTS} for shard in source.shards],
+                "shards": [_brief(shard.record) for shard in source.shards],
             }
             for source in sources
         ],
     }
     plan.want(Step("assemble", subject), item)
     return None
+
+
+def _brief(shard: Shard) -> Shard:
+    """Without the rest of its record, which the dataset's must not hold."""
+    return {
+        "files": shard["files"],
+        "dtype": shard["dtype"],
+        "documents": shard["documents"],
+        "tokens": shard["tokens"],
+        "bytes": shard["bytes"],
+    }
 
 
 def show_manifest(plan: Planner, name: str) -> bool:
@@ -100,7 +117,7 @@ def show_manifest(plan: Planner, name: str) -> bool:
     listed = [shard for source in plan.config.datasets[name].all_sources for shard in by_name[source].as_listed]
     store, folder = plan.store.root.resolve(), (plan.results / "datasets" / name).resolve()
     movable = store.is_relative_to(os.getcwd()) and folder.is_relative_to(os.getcwd())
-    view = {
+    view: ManifestView = {
         "writer": "manifest:write",
         "key": prepared.key,
         "record": prepared.record["key"],

@@ -10,18 +10,21 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import cache, lru_cache
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
-from tokenonce.config.base import Json
 from tokenonce.config.errors import UserError
 from tokenonce.plan.data.datasets import dataset
 from tokenonce.plan.data.sources import Corpus, Piece, corpus
 from tokenonce.plan.data.tokenizers import tokenizer
 from tokenonce.plan.planner import Planner
 from tokenonce.plan.steps import Step, Subject
+from tokenonce.plan.usage import ProjectFile, read_project
 from tokenonce.store import Store
-from tokenonce.store.files import read_json
 from tokenonce.store.keys import make_key
+from tokenonce.store.records import StoredFile
+
+if TYPE_CHECKING:
+    from tokenonce.stages import discard
 
 # Among a project's needs, `disposable/KEY` says that it needs the record KEY, but not that record's files.
 DISPOSABLE = "disposable"
@@ -30,7 +33,7 @@ DISPOSABLE = "disposable"
 class Held(NamedTuple):
     """An object that a source leads to."""
 
-    file: Json
+    file: StoredFile
     record_key: str
     kept: bool  # by the setting
     needed: bool  # by work that is yet to be done
@@ -43,13 +46,14 @@ def discard_spare(plan: Planner, sources: list[str], ask_for_everything: Callabl
         step = Step("discard", Subject("source", name))
         plan.work.pop(step, None)
         if not plan.config.sources[name].keeps_all and (paths := _spare(plan, step.subject, in_use)):
-            plan.want(step, {"key": make_key("discard", paths), "paths": paths})
+            item: discard.Item = {"key": make_key("discard", paths), "paths": paths}
+            plan.want(step, item)
 
 
 def _spare(plan: Planner, source: Subject, in_use: Callable[[], set[str]]) -> list[str]:
     unkept = [held for held in _objects(plan, source.name, corpus(plan, source.name)) if not held.kept]
     for held in unkept:
-        plan.used[DISPOSABLE, held.record_key] = {"kind": DISPOSABLE, "key": held.record_key, "files": {}}
+        plan.used[DISPOSABLE, held.record_key] = {}
     spare = {held.file["sha256"]: held.file["path"] for held in unkept if plan.store.holds(held.file)}
     try:
         spare = {sha256: path for sha256, path in spare.items() if sha256 not in in_use()}
@@ -127,8 +131,8 @@ def _deleted(folder: str) -> bool:
 
 
 @lru_cache(100)
-def _read_project(path: Path, changed: int) -> Json:
-    return read_json(path)
+def _read_project(path: Path, changed: int) -> ProjectFile:
+    return read_project(path)
 
 
 @lru_cache(100)
@@ -137,5 +141,6 @@ def _hashes_used(store: Store, path: Path, changed: int) -> frozenset[str]:
     needs, hashes = set(project["needs"]), set[str]()
     for kind, _, key in (need.partition("/") for need in needs):
         if kind in ("raw", "cut", "clean") and (project["busy_since"] or f"{DISPOSABLE}/{key}" not in needs):
-            hashes.update(file["sha256"] for file in (store.record(kind, key) or {"files": {}})["files"].values())
+            record = store.record(kind, key)
+            hashes.update(file["sha256"] for file in (record["files"].values() if record else ()))
     return frozenset(hashes)

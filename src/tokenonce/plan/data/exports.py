@@ -1,19 +1,26 @@
 """A dataset's exports. Records tell whether the other trainer could use one, so a refusal comes before any file."""
 
+from __future__ import annotations
+
 import os
 from contextlib import suppress
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from tokenonce.config.base import Json
 from tokenonce.config.errors import UserError
 from tokenonce.config.export import Export
 from tokenonce.plan.data.datasets import Prepared, dataset
 from tokenonce.plan.data.tokenizers import tokenizer
 from tokenonce.plan.planner import Planner, once
 from tokenonce.plan.steps import Step, Subject
-from tokenonce.plan.views import is_current, view_item
+from tokenonce.plan.views import is_current, view_key
 from tokenonce.stages.export.trainers import KEEP_SOURCES_APART, TRAINERS, sequences, shortfall, token_type
 from tokenonce.store.files import read_json
+from tokenonce.store.records import DatasetRecord
+
+if TYPE_CHECKING:
+    from tokenonce.stages.export.view import ExportedSource, ExportView
+    from tokenonce.stages.export.worker import Item
 
 
 @once("dataset")
@@ -34,8 +41,9 @@ def export(plan: Planner, name: str, form: str) -> bool:
     if refusal := _refusal(form, spec.export[form], prepared.record, sources):
         raise UserError(f"{subject}: no {form} export is written, because {refusal}")
     folder = plan.results / "datasets" / name / "export" / form
-    item = view_item(folder, _view(form, folder, prepared, sources))
-    if is_current(item) and _intact(folder) and not plan.forced("export", item["key"]):
+    view = _view(form, folder, prepared, sources)
+    item: Item = {"key": view_key(folder, view), "path": str(folder), "view": view}
+    if is_current(folder, item["key"]) and _intact(folder) and not plan.forced("export", item["key"]):
         return True
     if form == "dolma" and not _has_lines(plan, prepared):
         plan.later(step)
@@ -44,7 +52,7 @@ def export(plan: Planner, name: str, form: str) -> bool:
     return False
 
 
-def _sources(plan: Planner, name: str, prepared: Prepared) -> list[Json]:
+def _sources(plan: Planner, name: str, prepared: Prepared) -> list[ExportedSource]:
     """In the order of `open_dataset`. Shares are among the sources that have something to train on."""
     weights = {
         number: weight
@@ -65,7 +73,7 @@ def _sources(plan: Planner, name: str, prepared: Prepared) -> list[Json]:
     ]
 
 
-def _refusal(form: str, batch: Export, record: Json, sources: list[Json]) -> str | None:
+def _refusal(form: str, batch: Export, record: DatasetRecord, sources: list[ExportedSource]) -> str | None:
     tokens = {source["name"]: record["sources"][source["number"]]["train"]["tokens"] for source in sources}
     if not any(tokens.values()):
         return "no document is left to train on. Add a source, or hold less out."
@@ -88,14 +96,16 @@ def _refusal(form: str, batch: Export, record: Json, sources: list[Json]) -> str
     return None
 
 
-def _view(form: str, folder: Path, prepared: Prepared, sources: list[Json]) -> Json:
-    view = {
+def _view(form: str, folder: Path, prepared: Prepared, sources: list[ExportedSource]) -> ExportView:
+    dtype = token_type(form, prepared.tokenizer["vocab_size"])
+    assert dtype
+    view: ExportView = {
         "format": form,
         "folder": os.path.abspath(folder),  # the lines to paste name it
         "key": prepared.key,
         "record": prepared.record["key"],
         "tokenizer": prepared.tokenizer["key"],
-        "dtype": token_type(form, prepared.tokenizer["vocab_size"]),
+        "dtype": dtype,
         "sources": sources,
     }
     if form == "dolma":

@@ -1,9 +1,11 @@
 """Tokenizers, pretrained models and a user's loose files, each as one record of the store."""
 
+from __future__ import annotations
+
 import os
 from collections.abc import Callable, Collection
+from typing import TYPE_CHECKING, TypeVar
 
-from tokenonce.config.base import Json
 from tokenonce.config.errors import UserError
 from tokenonce.config.source import is_repository
 from tokenonce.config.tokenizer import Tokenizer
@@ -13,42 +15,52 @@ from tokenonce.plan.steps import Step, Subject
 from tokenonce.stages.download import choose
 from tokenonce.stages.download.names import folder_key, revision_key
 from tokenonce.store.keys import make_key
+from tokenonce.store.records import Record, TokenizerRecord
 from tokenonce.store.stamps import known_sha256
 
+if TYPE_CHECKING:
+    from tokenonce.stages.download.items import HubFolderItem, LocalFolderItem, Recipe
 
-def tokenizer_from(plan: Planner, subject: Subject, spec: Tokenizer) -> Json | None:
+
+R = TypeVar("R", bound=Record)
+Find = Callable[[Planner, str], R | None]  # the finished record with a key
+
+
+def tokenizer_from(plan: Planner, subject: Subject, spec: Tokenizer) -> TokenizerRecord | None:
     """The record of a tokenizer that has `hub` or `path`."""
-    recipe = {"make": "tokenizer", "eos_token": spec.eos_token}
+    recipe: Recipe = {"make": "tokenizer", "eos_token": spec.eos_token}
     if spec.hub:
         if not is_repository(spec.hub):
             raise UserError(f"{subject}: '{spec.hub}' is no name on the Hub. Write OWNER/NAME, or use `path`.")
-        return _from_hub(plan, subject, recipe, spec.hub, spec.revision)
+        return _from_hub(plan, subject, recipe, _tokenizer, spec.hub, spec.revision)
     path = str(spec.path)
     if not os.path.isfile(path):
-        return _from_disk(plan, subject, recipe, _chosen(subject, path, choose.tokenizer_files))
+        return _from_disk(plan, subject, recipe, _tokenizer, _chosen(subject, path, choose.tokenizer_files))
     folder, name = os.path.split(path)
     beside = choose.TOKENIZER_SETTINGS if name == "tokenizer.json" else ()
     paths = {"tokenizer.json": path} | {
         other: os.path.join(folder, other) for other in beside if os.path.isfile(os.path.join(folder, other))
     }
-    return _from_disk(plan, subject, recipe, paths)
+    return _from_disk(plan, subject, recipe, _tokenizer, paths)
 
 
-def pretrained(plan: Planner, subject: Subject, name_or_folder: str, revision: str | None) -> Json | None:
+def pretrained(plan: Planner, subject: Subject, name_or_folder: str, revision: str | None) -> Record | None:
     """A record whose folder has a model's configuration and its weights."""
-    recipe = {"make": "model"}
+    recipe: Recipe = {"make": "model"}
     if _is_local(name_or_folder):
-        return _from_disk(plan, subject, recipe, _chosen(subject, name_or_folder, choose.model_files))
-    return _from_hub(plan, subject, recipe, name_or_folder, revision or "main")
+        return _from_disk(plan, subject, recipe, _folder, _chosen(subject, name_or_folder, choose.model_files))
+    return _from_hub(plan, subject, recipe, _folder, name_or_folder, revision or "main")
 
 
-def pretrained_tokenizer(plan: Planner, subject: Subject, name_or_folder: str, revision: str | None) -> Json | None:
+def pretrained_tokenizer(
+    plan: Planner, subject: Subject, name_or_folder: str, revision: str | None
+) -> TokenizerRecord | None:
     if _is_local(name_or_folder):
         return tokenizer_from(plan, subject, Tokenizer(path=name_or_folder))
     return tokenizer_from(plan, subject, Tokenizer(hub=name_or_folder, revision=revision or "main"))
 
 
-def local_files(plan: Planner, subject: Subject, paths: list[str]) -> Json | None:
+def local_files(plan: Planner, subject: Subject, paths: list[str]) -> Record | None:
     """A record whose folder has a copy of each file, under its base name."""
     named: dict[str, str] = {}
     for path in paths:
@@ -57,7 +69,7 @@ def local_files(plan: Planner, subject: Subject, paths: list[str]) -> Json | Non
         other = named.setdefault(os.path.basename(path), path)
         if other != path:
             raise UserError(f"{subject}: {other} and {path} would share a folder under one name. Rename one.")
-    return _from_disk(plan, subject, {"make": "copy"}, named)
+    return _from_disk(plan, subject, {"make": "copy"}, _folder, named)
 
 
 def _is_local(name: str) -> bool:
@@ -77,27 +89,38 @@ def _chosen(subject: Subject, folder: str, pick: Callable[[Collection[str], str]
     return {name: os.path.join(folder, name) for name in names}
 
 
-def _from_hub(plan: Planner, subject: Subject, recipe: Json, repo: str, revision: str) -> Json | None:
+def _from_hub(plan: Planner, subject: Subject, recipe: Recipe, find: Find[R], repo: str, revision: str) -> R | None:
     asked = make_key("ask", recipe, repo, revision)
     commit = pinned(plan, revision_key("model", repo, revision), asked)
-    record = _finished(plan, recipe, [repo, commit]) if commit else None
+    record = find(plan, folder_key(recipe, [repo, commit])) if commit else None
     if not record:
-        item = {"do": "hub folder", "recipe": recipe, "repo": repo, "revision": revision, "pinned": commit}
-        plan.want(Step("download", subject), {"key": asked, **item})
+        item: HubFolderItem = {
+            "key": asked,
+            "do": "hub folder",
+            "recipe": recipe,
+            "repo": repo,
+            "revision": revision,
+            "pinned": commit,
+        }
+        plan.want(Step("download", subject), item)
     return record
 
 
-def _from_disk(plan: Planner, subject: Subject, recipe: Json, paths: dict[str, str]) -> Json | None:
+def _from_disk(plan: Planner, subject: Subject, recipe: Recipe, find: Find[R], paths: dict[str, str]) -> R | None:
     paths = {name: os.path.abspath(path) for name, path in paths.items()}
     asked = make_key("ask", recipe, paths)
     hashes = {name: known_sha256(plan.ledger, path) for name, path in paths.items()}
     known = all(hashes.values()) and not plan.forced("download", asked)
-    record = _finished(plan, recipe, hashes) if known else None
+    record = find(plan, folder_key(recipe, hashes)) if known else None
     if not record:
-        item = {"do": "local folder", "recipe": recipe, "paths": paths}
-        plan.want(Step("download", subject), {"key": asked, **item}, size=sum(map(os.path.getsize, paths.values())))
+        item: LocalFolderItem = {"key": asked, "do": "local folder", "recipe": recipe, "paths": paths}
+        plan.want(Step("download", subject), item, size=sum(map(os.path.getsize, paths.values())))
     return record
 
 
-def _finished(plan: Planner, recipe: Json, origin: object) -> Json | None:
-    return plan.finished("tokenizer" if recipe["make"] == "tokenizer" else "folder", folder_key(recipe, origin))
+def _tokenizer(plan: Planner, key: str) -> TokenizerRecord | None:
+    return plan.finished("tokenizer", key)
+
+
+def _folder(plan: Planner, key: str) -> Record | None:
+    return plan.finished("folder", key)

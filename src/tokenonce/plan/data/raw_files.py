@@ -3,10 +3,12 @@
 Records outlive their files. So a file is fetched or cut only when something that is missing needs it.
 """
 
+from __future__ import annotations
+
 import os
 from dataclasses import dataclass, field, fields
+from typing import TYPE_CHECKING
 
-from tokenonce.config.base import Json
 from tokenonce.config.errors import UserError
 from tokenonce.config.reading import Reading
 from tokenonce.data.readers import format_hint
@@ -14,6 +16,10 @@ from tokenonce.plan.data import remote
 from tokenonce.plan.planner import Planner, once
 from tokenonce.plan.steps import Step, Subject
 from tokenonce.store.keys import make_key
+from tokenonce.store.records import CutRecord, Record
+
+if TYPE_CHECKING:
+    from tokenonce.stages.cut.worker import FileToCut, Item, Settings
 
 
 @dataclass
@@ -37,8 +43,8 @@ class RawFile:
     sha256: str | None = None  # None until a job has read it
     download: remote.RemoteFile | None = None
     limit: int | None = None  # the bytes of text to take, where that may be less than all
-    cut: Json | None = None
-    fetched: list[Json] = field(default_factory=list)  # records of the download: all of it, its head, or both
+    cut: CutRecord | None = None
+    fetched: list[Record] = field(default_factory=list)  # records of the download: all of it, its head, or both
 
     @property
     def size(self) -> int | None:
@@ -46,7 +52,7 @@ class RawFile:
             return self.download.size
         return os.path.getsize(self.name) if os.path.isfile(self.name) else None
 
-    def find_cut(self, plan: Planner, limit: int | None = None) -> Json | None:
+    def find_cut(self, plan: Planner, limit: int | None = None) -> CutRecord | None:
         """Look for the file's pieces, as far as `limit`."""
         self.limit, hashes = limit, [self.sha256] if self.sha256 else []
         if self.download:
@@ -70,28 +76,28 @@ class RawFile:
             plan.tell(f"{self.subject}: new work needs text that `keep` discarded, so its files are {again} again")
         if not self.in_flight.admits(self.name):
             return
-        item: Json = {"name": self.name, "recipe": self._recipe(plan), "limit": self.limit}
+        file: FileToCut = {"name": self.name, "recipe": self._recipe(plan), "limit": self.limit, "path": self.name}
         if self.download:
             raw = next((record["files"]["raw"] for record in self.fetched if plan.store.intact(record)), None)
             if raw is None:
                 remote.fetch(plan, self.subject, self._to_fetch(plan, self.download))
                 plan.later(Step("cut", self.subject))
                 return
-            item |= {"path": str(plan.store.path(raw)), "sha256": raw["sha256"]}
+            file |= {"path": str(plan.store.path(raw)), "sha256": raw["sha256"]}
             plan.to_read.add(raw["sha256"])
         elif os.path.isfile(self.name):
-            item |= {"path": self.name, "stamp_only": not self.sha256}
+            file["stamp_only"] = not self.sha256
         else:
             raise UserError(
                 f"{self.subject}: {self.name} is gone, and the store lacks its text under these settings. "
                 "Restore the file, or go back to the settings that it was prepared with."
             )
-        sha256 = item.get("sha256") or self.sha256
+        sha256 = file.get("sha256") or self.sha256
         # Each local file needs its own stamp, even where two are alike.
-        key = self.cut_key(plan, sha256, self.limit) if sha256 else make_key("unread", self.name, item)
+        key = self.cut_key(plan, sha256, self.limit) if sha256 else make_key("unread", self.name, file)
         settings = _cut_settings(plan, self.subject.name)
-        size = os.path.getsize(item["path"])
-        plan.want(Step("cut", self.subject), {"key": key, **item}, settings=settings, size=size)
+        item: Item = {"key": key, **file}
+        plan.want(Step("cut", self.subject), item, settings=settings, size=os.path.getsize(file["path"]))
 
     def cut_key(self, plan: Planner, sha256: str, limit: int | None = None) -> str:
         return make_key("cut", sha256, self._recipe(plan), *([limit] if limit else []))
@@ -104,12 +110,12 @@ class RawFile:
         return remote.head_of(download, reading, self.limit) if self.limit else download
 
 
-def text_bytes(cut: Json) -> int:
+def text_bytes(cut: CutRecord) -> int:
     return sum(piece["bytes"] for piece in cut["pieces"])
 
 
 @once("source")
-def _cut_settings(plan: Planner, name: str) -> Json:
+def _cut_settings(plan: Planner, name: str) -> Settings:
     reading = plan.config.sources[name].keyed(*(setting.name for setting in fields(Reading)))
     return {"reading": reading, "shard_size": plan.config.shard_size}
 

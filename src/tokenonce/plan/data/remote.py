@@ -1,6 +1,9 @@
 """Files at URLs and on the Hub. A pin says what each URL or revision stood for when it was first used."""
 
+from __future__ import annotations
+
 from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
 
 from tokenonce.config.base import Json
 from tokenonce.config.errors import UserError
@@ -10,15 +13,27 @@ from tokenonce.plan.steps import Step, Subject
 from tokenonce.stages.download.choose import corpus_files
 from tokenonce.stages.download.names import listing_key, raw_key, revision_key, url_key, url_name
 from tokenonce.store.keys import make_key
+from tokenonce.store.records import HubFile, Record
+
+if TYPE_CHECKING:
+    from tokenonce.stages.download.items import HubFileItem, ListingItem, UrlItem
 
 
 @dataclass(frozen=True)
 class RemoteFile:
-    name: str  # free of secrets; ends as the file's own name does
-    key: str  # of its content where that is known beforehand, else of its pin
+    item: UrlItem | HubFileItem = field(repr=False)  # for the download job. Its URLs may hold secrets.
     moving: bool = False  # whether `key` is a pin's
     size: int | None = None
-    item: Json = field(default_factory=dict, compare=False, repr=False)  # for the download job
+
+    @property
+    def name(self) -> str:
+        """Free of secrets; ends as the file's own name does."""
+        return self.item["name"]
+
+    @property
+    def key(self) -> str:
+        """Of its content where that is known beforehand, else of its pin."""
+        return self.item["key"]
 
 
 def remote_files(plan: Planner, subject: Subject, location: Location) -> list[RemoteFile] | None:
@@ -29,12 +44,20 @@ def remote_files(plan: Planner, subject: Subject, location: Location) -> list[Re
     files = {}
     for url in location.url:
         key = raw_key({"sha256": sha256}) if sha256 else url_key(url)
-        item = {"do": "url", "urls": [url, *location.mirrors_of(url)], "sha256": sha256}
-        files[key] = RemoteFile(url_name(url), key, moving=not sha256, item=item)
+        item: UrlItem = {
+            "key": key,
+            "name": url_name(url),
+            "whole": key,
+            "moving": not sha256,
+            "do": "url",
+            "urls": [url, *location.mirrors_of(url)],
+            "sha256": sha256,
+        }
+        files[key] = RemoteFile(item, moving=not sha256)
     return list(files.values())
 
 
-def fetched(plan: Planner, file: RemoteFile) -> Json | None:
+def fetched(plan: Planner, file: RemoteFile) -> Record | None:
     """The file's record, even if the file itself has since been discarded."""
     if not file.moving:
         return plan.record("raw", file.key, "download")
@@ -43,18 +66,19 @@ def fetched(plan: Planner, file: RemoteFile) -> Json | None:
 
 
 def fetch(plan: Planner, subject: Subject, file: RemoteFile) -> None:
-    item = _item(file)
+    item = file.item.copy()
     if item["moving"]:  # a URL has no history, so the job checks that it still gives what it was pinned to
         item["pinned"] = pinned(plan, file.key)
-    plan.want(Step("download", subject), {"key": file.key, **item}, size=file.size or 0)
+    plan.want(Step("download", subject), item, size=file.size or 0)
 
 
 def head_of(file: RemoteFile, reading: Json, limit: int) -> RemoteFile:
     """As much of a file as holds `limit` bytes of text. All of it, if the user gave a hash to check."""
     if file.item.get("sha256"):
         return file
-    item = {**_item(file), "reading": reading, "limit": limit}
-    return RemoteFile(file.name, make_key("pin", file.key, reading, limit), moving=True, size=file.size, item=item)
+    item = file.item.copy()
+    item["key"], item["reading"], item["limit"] = make_key("pin", file.key, reading, limit), reading, limit
+    return RemoteFile(item, moving=True, size=file.size)
 
 
 def pinned(plan: Planner, key: str, item_key: str | None = None) -> str | None:
@@ -68,17 +92,20 @@ def pinned(plan: Planner, key: str, item_key: str | None = None) -> str | None:
     return value
 
 
-def _item(file: RemoteFile) -> Json:
-    return {"name": file.name, "whole": file.key, "moving": file.moving, **file.item}
-
-
 def _hub_files(plan: Planner, subject: Subject, location: Location, repo: str) -> list[RemoteFile] | None:
     key = revision_key("dataset", repo, location.revision)
     commit = pinned(plan, key)
     listing = plan.record("listing", listing_key(repo, commit)) if commit else None
-    if not listing:
-        item = {"repo": repo, "revision": location.revision, "pinned": commit, "patterns": location.files}
-        plan.want(Step("download", subject), {"key": key, "do": "listing", **item})
+    if not (commit and listing):
+        item: ListingItem = {
+            "key": key,
+            "do": "listing",
+            "repo": repo,
+            "revision": location.revision,
+            "pinned": commit,
+            "patterns": location.files,
+        }
+        plan.want(Step("download", subject), item)
         return None
     entries, where = listing["entries"], repo if listing["complete"] else f"the cached copy of {repo}"
     try:
@@ -90,13 +117,20 @@ def _hub_files(plan: Planner, subject: Subject, location: Location, repo: str) -
             f"{subject}: its {len(paths):,} files are those in {where}, and the Hub may have more. "
             "`snakemake -R download` asks the Hub."
         )
-    item = {"do": "hub file", "repo": repo, "commit": commit}
-    return [
-        RemoteFile(
-            f"{repo}/{path}",
-            raw_key(entries[path]),
-            size=entries[path]["size"],
-            item={**item, "path": path, "facts": entries[path]},
-        )
-        for path in paths
-    ]
+    return [_hub_file(repo, commit, path, entries[path]) for path in paths]
+
+
+def _hub_file(repo: str, commit: str, path: str, facts: HubFile) -> RemoteFile:
+    key = raw_key(facts)
+    item: HubFileItem = {
+        "key": key,
+        "name": f"{repo}/{path}",
+        "whole": key,
+        "moving": False,
+        "do": "hub file",
+        "repo": repo,
+        "commit": commit,
+        "path": path,
+        "facts": facts,
+    }
+    return RemoteFile(item, size=facts["size"])

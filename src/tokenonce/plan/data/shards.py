@@ -1,19 +1,23 @@
 """A source's token shards: one for each piece of cleaned text and tokenizer, whoever else needs it too."""
 
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
-from tokenonce.config.base import Json
 from tokenonce.plan.data.sources import Piece, corpus
 from tokenonce.plan.data.tokenizers import tokenizer
 from tokenonce.plan.planner import Planner, once
 from tokenonce.plan.steps import Step, Subject
 from tokenonce.store.keys import make_key
+from tokenonce.store.records import ShardRecord, TokenizerRecord
+
+if TYPE_CHECKING:
+    from tokenonce.stages import pretokenize
 
 
 @dataclass
 class Tokenized:
     piece: Piece
-    record: Json
+    record: ShardRecord
 
 
 @dataclass
@@ -27,7 +31,7 @@ class TokenizedSource:
     documents: int
 
 
-def shard_key(piece: Piece, tokenizer_record: Json) -> str:
+def shard_key(piece: Piece, tokenizer_record: TokenizerRecord) -> str:
     assert piece.record
     return make_key("shard", piece.record["content"], tokenizer_record["content"])
 
@@ -43,7 +47,8 @@ def shards(plan: Planner, source: str, tokenizer_name: str) -> list[list[Tokeniz
         plan.later(step)
     if record is None:
         return None
-    settings, files = {"tokenizer": record}, []
+    settings: pretokenize.Settings = {"tokenizer": record}
+    files = []
     for file in text.files:
         files.append(found := list[Tokenized]())
         for piece in file.pieces:
@@ -58,7 +63,7 @@ def shards(plan: Planner, source: str, tokenizer_name: str) -> list[list[Tokeniz
                 where = f"piece {piece.number + 1} of {piece.file.name}"
                 plan.tell(f"{subject}: the shard of {where} is missing or truncated, and will be made again")
             if piece.need_text(plan):
-                item = {"key": key, "piece": piece.text}
+                item: pretokenize.Item = {"key": key, "piece": piece.text}
                 plan.want(step, item, settings=settings, size=piece.record["bytes"])
             else:
                 plan.later(step)

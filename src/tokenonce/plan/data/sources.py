@@ -1,10 +1,12 @@
 """From a source's files to pieces of cleaned text."""
 
+from __future__ import annotations
+
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
 
-from tokenonce.config.base import Json
 from tokenonce.plan.data import remote
 from tokenonce.plan.data.cleaning import cleaning_settings, review
 from tokenonce.plan.data.limit import take
@@ -13,24 +15,36 @@ from tokenonce.plan.data.raw_files import InFlight, RawFile
 from tokenonce.plan.planner import Planner, once
 from tokenonce.plan.steps import Step, Subject
 from tokenonce.store.keys import make_key
+from tokenonce.store.records import CleanRecord, raw_piece
+from tokenonce.store.records import Piece as StoredPiece
 from tokenonce.store.stamps import known_sha256
+
+if TYPE_CHECKING:
+    from tokenonce.stages.clean import worker as clean
+    from tokenonce.stages.publish.views import DocumentCounts, DropExample
 
 
 @dataclass
 class Piece:
     file: RawFile
     number: int
-    raw: Json  # as pieces.py describes one
-    settings: Json  # of the `clean` job
+    raw: StoredPiece
+    settings: clean.Settings
     key: str  # of its `clean` record
-    record: Json | None
+    record: CleanRecord | None
     needed: bool = False  # whether any work has asked for its text
 
     @property
-    def text(self) -> Json:
-        """The cleaned piece, as pieces.py describes one."""
-        assert self.record
-        return {"file": self.record["files"]["text"], **{n: self.record[n] for n in ("content", "documents", "bytes")}}
+    def text(self) -> StoredPiece:
+        """The piece once it is cleaned."""
+        record = self.record
+        assert record
+        return {
+            "file": record["files"]["text"],
+            "content": record["content"],
+            "documents": record["documents"],
+            "bytes": record["bytes"],
+        }
 
     @property
     def provenance(self) -> tuple[str, str, int, str]:
@@ -44,7 +58,7 @@ class Piece:
         if self.record and plan.store.intact(self.record):
             return True
         if plan.store.holds(self.raw["file"]):
-            item = {"key": self.key, "piece": self.raw}
+            item: clean.Item = {"key": self.key, "piece": self.raw}
             plan.want(Step("clean", self.file.subject), item, settings=self.settings, size=self.raw["bytes"])
             self.file.in_flight.names.add(self.file.name)
         else:
@@ -70,20 +84,19 @@ class Corpus:
         """Those that are cleaned."""
         return (piece for file in self.files for piece in file.pieces if piece.record)
 
-    def examples(self) -> list[Json]:
+    def examples(self) -> list[DropExample]:
         """Where to find examples of each reason for dropping: the first few files and pieces that have any."""
         seen: Counter[str] = Counter()
-        found = []
+        found: list[DropExample] = []
         for file in self.files:
             for piece, record in [(None, file.raw.cut), *((piece, piece.record) for piece in file.pieces)]:
                 if file.raw.cut and record and any(seen[reason] < 3 for reason in record["dropped"]):
                     seen.update(record["dropped"])
-                    where = {"piece": piece and piece.number, "clean": piece and piece.key}
-                    found.append({"file": file.raw.name, "cut": file.raw.cut["key"], **where})
+                    number, key = (piece.number, piece.key) if piece else (None, None)
+                    found.append({"file": file.raw.name, "cut": file.raw.cut["key"], "piece": number, "clean": key})
         return found
 
-    def funnel(self) -> Json:
-        """read = kept + dropped, in documents."""
+    def funnel(self) -> DocumentCounts:
         dropped: Counter[str] = Counter()
         for record in [*(file.raw.cut for file in self.files), *(piece.record for piece in self.pieces())]:
             if record and record["dropped"]:
@@ -119,12 +132,12 @@ def corpus(plan: Planner, name: str) -> Corpus:
     return found
 
 
-def _pieces(plan: Planner, file: RawFile, settings: Json) -> list[Piece]:
+def _pieces(plan: Planner, file: RawFile, settings: clean.Settings) -> list[Piece]:
     if not file.cut:
         return []
     pieces, recipe = [], make_key("cleaning", settings)
     for number, facts in enumerate(file.cut["pieces"]):
-        key, raw = make_key("clean", facts["content"], recipe), {**facts, "file": file.cut["files"][str(number)]}
+        key, raw = make_key("clean", facts["content"], recipe), raw_piece(file.cut, number)
         pieces.append(Piece(file, number, raw, settings, key, plan.record("clean", key, "clean")))
     return pieces
 

@@ -1,8 +1,11 @@
 """A task's items, and their ids under a tokenizer."""
 
-import os
+from __future__ import annotations
 
-from tokenonce.config.base import Invalid, Json
+import os
+from typing import TYPE_CHECKING, TypedDict
+
+from tokenonce.config.base import Invalid
 from tokenonce.config.errors import UserError, some
 from tokenonce.config.source import Location
 from tokenonce.plan.data import remote
@@ -11,11 +14,23 @@ from tokenonce.plan.planner import Planner, once
 from tokenonce.plan.steps import Step, Subject
 from tokenonce.stages.read_task.worker import items_key
 from tokenonce.store.keys import files_key, make_key
+from tokenonce.store.records import ItemsRecord, TaskTokensRecord, TokenizerFacts
 from tokenonce.store.stamps import known_sha256
+
+if TYPE_CHECKING:
+    from tokenonce.stages import tokenize_task
+    from tokenonce.stages.read_task import worker as read_task
+
+
+class _File(TypedDict):
+    name: str
+    sha256: str | None  # None until a job has read it
+    path: str | None  # None if it is not there
+    download: remote.RemoteFile | None
 
 
 @once("task")
-def task_items(plan: Planner, name: str) -> Json | None:
+def task_items(plan: Planner, name: str) -> ItemsRecord | None:
     """A record whose `files["items"]` has a JSON line for each item: `context`, `continuations` and `label`."""
     subject, spec = Subject("task", name), plan.config.tasks[name]
     files = labels = None
@@ -31,7 +46,7 @@ def task_items(plan: Planner, name: str) -> Json | None:
             return record
     else:
         key = make_key("unread", recipe, [[file["name"] for file in part] for part in (files, labels)])
-    plan.to_read.update(file["sha256"] for file in needed if file["download"] and file["path"])
+    plan.to_read.update(file["sha256"] for file in needed if file["download"] and file["path"] and file["sha256"])
     lacking = [file for file in needed if not file["path"]]
     for file in lacking:
         if not file["download"]:
@@ -39,17 +54,18 @@ def task_items(plan: Planner, name: str) -> Json | None:
         remote.fetch(plan, subject, file["download"])
         plan.later(Step("read_task", subject))
     if not lacking:
-        item = {
+        item: read_task.Item = {
             "key": key,
             "recipe": recipe,
             "files": list(map(_for_job, files)),
             "labels": list(map(_for_job, labels)),
         }
-        plan.want(Step("read_task", subject), item, size=sum(os.path.getsize(file["path"]) for file in needed))
+        size = sum(os.path.getsize(file["path"]) for file in item["files"] + item["labels"])
+        plan.want(Step("read_task", subject), item, size=size)
     return None
 
 
-def task_tokens(plan: Planner, step: Step, tokenizer: Json | None) -> Json | None:
+def task_tokens(plan: Planner, step: Step, tokenizer: TokenizerFacts | None) -> TaskTokensRecord | None:
     """The record of a task's ids under a tokenizer, which may not be known yet. It depends on no model."""
     items = task_items(plan, step.subject.name)
     if items is None or tokenizer is None:
@@ -60,12 +76,17 @@ def task_tokens(plan: Planner, step: Step, tokenizer: Json | None) -> Json | Non
     key = make_key("task tokens", files_key(files), prefix)
     record = plan.finished("task_tokens", key, "tokenize_task")
     if record is None:
-        plan.want(step, {"key": key, **files, "prefix_characters": prefix}, size=files["items"]["size"])
+        item: tokenize_task.Item = {
+            "key": key,
+            "items": files["items"],
+            "tokenizer": files["tokenizer"],
+            "prefix_characters": prefix,
+        }
+        plan.want(step, item, size=files["items"]["size"])
     return record
 
 
-def _files(plan: Planner, subject: Subject, location: Location) -> list[Json] | None:
-    """Each file's `name`, its `sha256` if that is known, its `path` if it is there, and its `download` if any."""
+def _files(plan: Planner, subject: Subject, location: Location) -> list[_File] | None:
     if not location.path:
         downloads = remote.remote_files(plan, subject, location)
         if downloads and len(downloads) > 1 and location.hub and not location.files:
@@ -81,13 +102,13 @@ def _files(plan: Planner, subject: Subject, location: Location) -> list[Json] | 
     ]
 
 
-def _downloaded(plan: Planner, download: remote.RemoteFile) -> Json:
+def _downloaded(plan: Planner, download: remote.RemoteFile) -> _File:
     raw = remote.fetched(plan, download)
     path = str(plan.store.path(raw["files"]["raw"])) if raw and plan.store.intact(raw) else None
     return {"name": download.name, "sha256": raw and raw["files"]["raw"]["sha256"], "path": path, "download": download}
 
 
-def _labels(plan: Planner, subject: Subject, where: str | None) -> list[Json] | None:
+def _labels(plan: Planner, subject: Subject, where: str | None) -> list[_File] | None:
     if not where:
         return []
     try:
@@ -100,6 +121,7 @@ def _labels(plan: Planner, subject: Subject, where: str | None) -> list[Json] | 
     return files
 
 
-def _for_job(file: Json) -> Json:
+def _for_job(file: _File) -> read_task.TaskFile:
+    assert file["path"]
     # The job hashes a local file again, since it may change while the job waits in the queue.
     return {"name": file["name"], "path": file["path"], "sha256": file["sha256"] if file["download"] else None}

@@ -1,15 +1,20 @@
 """The record of a named tokenizer: fetched, or trained on cleaned text."""
 
-from tokenonce.config.base import Json
+from typing import TYPE_CHECKING
+
 from tokenonce.plan.data.folders import tokenizer_from
 from tokenonce.plan.data.sources import corpus
 from tokenonce.plan.planner import Planner, once
 from tokenonce.plan.steps import Step, Subject
 from tokenonce.store.keys import make_key
+from tokenonce.store.records import TokenizerRecord
+
+if TYPE_CHECKING:
+    from tokenonce.stages import train_tokenizer
 
 
 @once("tokenizer")
-def tokenizer(plan: Planner, name: str) -> Json | None:
+def tokenizer(plan: Planner, name: str) -> TokenizerRecord | None:
     subject, spec = Subject("tokenizer", name), plan.config.tokenizers[name]
     if spec.train is None:
         return tokenizer_from(plan, subject, spec)
@@ -23,7 +28,7 @@ def tokenizer(plan: Planner, name: str) -> Json | None:
         lacking = [piece for piece in pieces if not piece.need_text(plan)]
         if not lacking:
             texts = [piece.text for piece in pieces]
-            item = {"key": key, "pieces": texts, "training": training}
+            item: train_tokenizer.Item = {"key": key, "pieces": texts, "training": training}
             plan.want(Step("train_tokenizer", subject), item, size=sum(text["bytes"] for text in texts))
             return None
     plan.later(Step("train_tokenizer", subject))

@@ -1,5 +1,9 @@
 """What is told of a finished run: in its model card, the summary and the report."""
 
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
 from tokenonce.config.base import Json
 from tokenonce.config.lineage import dataset_of, objective_of
 from tokenonce.config.run import Model
@@ -9,30 +13,37 @@ from tokenonce.plan.runs.gate import data_of, gate
 from tokenonce.plan.runs.weights import Finished, starting_model
 from tokenonce.store.keys import files_key
 
-RECORDED = ("steps", "tokens", "device", "device_seconds", "ranks", "precision", "versions")
+if TYPE_CHECKING:
+    from tokenonce.stages.publish.views import RunFacts
 
 
-def run_facts(plan: Planner, name: str, model: Finished, metrics: Json) -> Json:
+def run_facts(plan: Planner, name: str, model: Finished, metrics: Json) -> RunFacts:
     spec, data = plan.config.runs[name], data_of(plan, name)
-    record, settings = model.record or {}, describe(plan, name)
-    counted = record or gate(plan, name, trained=True) or {}
+    record, settings = model.record, describe(plan, name)
+    counted = record or gate(plan, name, trained=True)
     sources = zip(data.names, data.record["sources"], strict=True) if data and spec.train else ()
     return {
         "name": name,
-        "key": record.get("key") or files_key(model.origin["weights"]),
+        "key": record["key"] if record else files_key(model.origin["weights"]),
         "model": _model_name(spec.model),
         "trained": spec.train is not None,
         "baseline": spec.train is None and not spec.model.parents,
         "factory": "factory" in model.origin,
         "objective": settings["objective"],
         "dataset": dataset_of(plan.config.runs, name),
-        "dataset_key": data and data.key,
+        "dataset_key": data.key if data else None,
         "sources": {source: facts["train"]["tokens"] for source, facts in sources if facts["train"]["tokens"]},
         "shares": dict(zip(data.names, data.weights, strict=True)) if data and data.weights else None,
         "tokenizer": models.tokenizer_key(models.tokenizer_of(plan, name) or model.origin["tokenizer"]),
-        "parameters": counted.get("parameters"),
-        **{fact: record.get(fact) for fact in RECORDED},
-        "log": record.get("files", {}).get(models.LOG),
+        "parameters": counted and counted.get("parameters"),
+        "steps": record and record.get("steps"),
+        "tokens": record and record.get("tokens"),
+        "device": record and record.get("device"),
+        "device_seconds": record and record.get("device_seconds"),
+        "ranks": record and record.get("ranks"),
+        "precision": record and record.get("precision"),
+        "versions": record and record.get("versions"),
+        "log": record and record["files"].get(models.LOG),
         "settings": {key: value for key, value in settings.items() if key.startswith(("model.", "train."))},
         "metrics": metrics,
     }

@@ -1,6 +1,9 @@
 """Asking for a run's gate, and reporting what it found."""
 
-from tokenonce.config.base import Json
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
 from tokenonce.config.errors import readable_size
 from tokenonce.config.lineage import dataset_of, last_training
 from tokenonce.plan.data.datasets import Prepared, dataset
@@ -8,6 +11,10 @@ from tokenonce.plan.planner import Planner
 from tokenonce.plan.runs import models
 from tokenonce.plan.steps import Step, Subject
 from tokenonce.store.keys import make_key
+from tokenonce.store.records import GateRecord
+
+if TYPE_CHECKING:
+    from tokenonce.stages.gate.item import Item, RunToCheck
 
 CHECKED_EXECUTION = ("sharding", "activation_checkpointing", "compile", "tensorboard")
 
@@ -17,50 +24,54 @@ def data_of(plan: Planner, name: str) -> Prepared | None:
     return dataset(plan, dataset_name) if dataset_name else None
 
 
-def gate(plan: Planner, name: str, trained: bool) -> Json | None:
+def gate(plan: Planner, name: str, trained: bool) -> GateRecord | None:
     """The gate's record. A run that is `trained` needs no new one, whatever has become of its execution settings."""
-    subject, item = Subject("run", name), _item(plan, name)
-    if item is None:
+    subject, run = Subject("run", name), _to_check(plan, name)
+    if run is None:
         plan.later(Step("gate", subject))
         return None
     by_content = {
-        "model": models.content(item["model"]),
-        "parents": [models.content(parent) for parent in item["parents"].values()],
-        "tokenizer": models.tokenizer_key(item["tokenizer"]),
+        "model": models.content(run["model"]),
+        "parents": [models.content(parent) for parent in run["parents"].values()],
+        "tokenizer": models.tokenizer_key(run["tokenizer"]),
     }
-    key = make_key("gate", {**item, **by_content, "names": None, "dataset_name": None})
+    key = make_key("gate", {**run, **by_content, "names": None, "dataset_name": None})
     record = plan.finished("gate", key, "gate")
     if not record and (not trained or plan.forced("gate", key)):
-        plan.want(Step("gate", subject), {"key": key, **item})
-    if record and item["train"] and not trained:
-        plan.tell(_report(subject, record, item))
+        item: Item = {"key": key, **run}
+        plan.want(Step("gate", subject), item)
+    if record and run["train"] and not trained:
+        plan.tell(_report(subject, record, run["names"]))
     return record
 
 
-def _item(plan: Planner, name: str) -> Json | None:
+def _to_check(plan: Planner, name: str) -> RunToCheck | None:
     run, data = plan.config.runs[name], data_of(plan, name)
     model, parents = models.design(plan, name), models.parent_designs(plan, name)
     tokenizer, training = models.tokenizer_of(plan, name), last_training(plan.config.runs, name)
     if model is None or parents is None or tokenizer is None or (run.train and not data):
         return None
-    item = {
+    untrained: RunToCheck = {
         "model": model,
         "parents": parents,
         "averages": bool(run.model.average),
         "tokenizer": tokenizer,
-        "length": training and training.sequence_length,
+        "length": training.sequence_length if training else None,
+        "train": None,
+        "execution": {},
+        "ranks": 1,
     }
     if not (run.train and data):
-        return {**item, "train": None, "execution": {}, "ranks": 1}
+        return untrained
     return {
-        **item,
+        **untrained,
         "train": run.train.as_json(),
         "execution": run.execution.keyed(*CHECKED_EXECUTION),
         "ranks": _ranks(plan, name),
         "dataset": data.record["key"],
         "weights": data.weights,
         "names": data.names,
-        "dataset_name": dataset_of(plan.config.runs, name),
+        "dataset_name": str(dataset_of(plan.config.runs, name)),
     }
 
 
@@ -71,8 +82,8 @@ def _ranks(plan: Planner, name: str) -> int:
     return (asked.nodes or 1) * (asked.gpus_per_node or plan.cluster.gpu.gpus_per_node or 1)
 
 
-def _report(subject: Subject, record: Json, item: Json) -> str:
-    sources = sorted(zip(item["names"], record["repeats"], strict=True))
+def _report(subject: Subject, record: GateRecord, names: list[str]) -> str:
+    sources = sorted(zip(names, record["repeats"], strict=True))
     repeats = ", ".join(f"{name} {times:,.2f} times" for name, times in sources if times)
     return (
         f"{subject}: {record['parameters']:,} parameters; {record['steps']:,} steps, {record['tokens']:,} tokens, "

@@ -1,13 +1,18 @@
 """A run's scores. Its tasks are tokenized and checked on a CPU, then scored once for each model and task."""
 
+from __future__ import annotations
+
 import json
 import re
 from dataclasses import replace
+from typing import TYPE_CHECKING, cast
 
 from tokenonce.config.base import Json
 from tokenonce.config.errors import UserError
 from tokenonce.config.lineage import dataset_of, last_training, objective_of
-from tokenonce.config.objective import OBJECTIVES
+from tokenonce.config.objective import OBJECTIVES, Attention
+from tokenonce.data.tasks.room import scoring_room
+from tokenonce.model.origin import Origin, objective_in
 from tokenonce.plan.data.tasks import task_tokens
 from tokenonce.plan.graph import task_tokens_step
 from tokenonce.plan.planner import Planner
@@ -15,11 +20,16 @@ from tokenonce.plan.runs import models
 from tokenonce.plan.runs.gate import data_of
 from tokenonce.plan.steps import Step, Subject
 from tokenonce.store.keys import files_key, make_key
+from tokenonce.store.records import ScoreRecord, TaskTokensRecord, TokenizerFacts
+
+if TYPE_CHECKING:
+    from tokenonce.stages import measure_context
+    from tokenonce.stages.evaluate.items import Item, RowSettings, Settings, TaskScoreItem, TaskToScore, ValidationItem
 
 _MAY_SET_CONTEXT = re.compile("position|seq|ctx|context")
 
 
-def ready_tasks(plan: Planner, name: str, gated: bool) -> dict[str, Json] | None:
+def ready_tasks(plan: Planner, name: str, gated: bool) -> dict[str, TaskToScore] | None:
     """What the `evaluate` job needs of each of the run's tasks. `gated` says that the model is known to be sound."""
     names = plan.config.runs[name].evaluate
     tokenizer = models.tokenizer_of(plan, name)
@@ -33,10 +43,10 @@ def ready_tasks(plan: Planner, name: str, gated: bool) -> dict[str, Json] | None
     return ready if len(ready) == len(tokens) else None
 
 
-def scores(plan: Planner, name: str, origin: Json) -> Json | None:
+def scores(plan: Planner, name: str, origin: Origin) -> Json | None:
     """The metrics of a run whose checks have passed: under "validation", and under the name of each task."""
     validation, ready = _validation(plan, name, origin), ready_tasks(plan, name, gated=True) or {}
-    records = {task: _score(plan, name, origin, _score_key(origin, item), item) for task, item in ready.items()}
+    records = {task: _score(plan, name, origin, _task_item(origin, fitted)) for task, fitted in ready.items()}
     metrics = {task: record["metrics"] for task, record in records.items() if record}
     return validation | metrics if validation is not None and len(metrics) == len(records) else None
 
@@ -52,7 +62,7 @@ def _is_validated(plan: Planner, name: str) -> bool:
     return dataset_of(plan.config.runs, name) is not None
 
 
-def _validation(plan: Planner, name: str, origin: Json) -> Json | None:
+def _validation(plan: Planner, name: str, origin: Origin) -> Json | None:
     """The run's metrics under "validation", or none at all if nothing is held out."""
     subject, data, tokenizer = Subject("run", name), data_of(plan, name), models.tokenizer_of(plan, name)
     if not _is_validated(plan, name):
@@ -63,8 +73,14 @@ def _validation(plan: Planner, name: str, origin: Json) -> Json | None:
     training = last_training(plan.config.runs, name)
     layout = {"length": training.sequence_length, **training.keyed("packing", "mask_probability")} if training else {}
     key = make_key("validation", models.content(origin), data.record["key"], models.tokenizer_key(tokenizer), layout)
-    item = {"type": "validation", "dataset": data.record["key"], "tokenizer": tokenizer, "layout": layout}
-    if not (record := _score(plan, name, origin, key, item)):
+    item: ValidationItem = {
+        "key": key,
+        "type": "validation",
+        "dataset": data.record["key"],
+        "tokenizer": tokenizer,
+        "layout": cast("RowSettings", layout),
+    }
+    if not (record := _score(plan, name, origin, item)):
         return None
     by_source = {
         source: metrics for source, metrics in sorted(zip(data.names, record["sources"], strict=True)) if metrics
@@ -72,19 +88,20 @@ def _validation(plan: Planner, name: str, origin: Json) -> Json | None:
     return {"validation": {**record["metrics"], "sources": by_source}}
 
 
-def _score(plan: Planner, name: str, origin: Json, key: str, item: Json) -> Json | None:
+def _score(plan: Planner, name: str, origin: Origin, item: Item) -> ScoreRecord | None:
     """A score's record, or else a request for it. A run's missing scores share one job, on one GPU."""
-    record = plan.finished("score", key, "evaluate")
+    record = plan.finished("score", item["key"], "evaluate")
     if not record:
         step = Step("evaluate", Subject("run", name))
         one_gpu = replace(plan.config.runs[name].resources, nodes=None, gpus_per_node=None)
-        plan.want(step, {"key": key, **item}, settings={"model": origin}, resources=one_gpu)
+        settings: Settings = {"model": origin}
+        plan.want(step, item, settings=settings, resources=one_gpu)
     return record
 
 
-def _score_key(origin: Json, item: Json) -> str:
-    by_content = {"tokens": files_key(item["tokens"]), "tokenizer": models.tokenizer_key(item["tokenizer"])}
-    return make_key("task score", models.content(origin), {**item, **by_content, "name": None})
+def _task_item(origin: Origin, task: TaskToScore) -> TaskScoreItem:
+    by_content = {"tokens": files_key(task["tokens"]), "tokenizer": models.tokenizer_key(task["tokenizer"])}
+    return {"key": make_key("task score", models.content(origin), {**task, **by_content, "name": None}), **task}
 
 
 def _context(plan: Planner, name: str, gated: bool) -> int | None:
@@ -96,15 +113,16 @@ def _context(plan: Planner, name: str, gated: bool) -> int | None:
         return evident
     key = design and make_key("context", models.content(design))
     if key and (record := plan.finished("context", key, "measure_context")):
-        return int(record["context"])
-    if key and gated:
-        plan.want(Step("measure_context", subject), {"key": key, "model": design})
+        return record["context"]
+    if design and key and gated:
+        item: measure_context.Item = {"key": key, "model": design}
+        plan.want(Step("measure_context", subject), item)
     else:
         plan.later(Step("measure_context", subject))
     return None
 
 
-def _evident_context(plan: Planner, design: Json) -> int | None:
+def _evident_context(plan: Planner, design: Origin) -> int | None:
     """Where the settings leave no doubt, no job has to import torch for it."""
     if any(map(_MAY_SET_CONTEXT.search, design["config"])) or "factory" in design:
         return None
@@ -112,17 +130,18 @@ def _evident_context(plan: Planner, design: Json) -> int | None:
         return design["length"]
     stored = json.loads(plan.store.path(design["weights"]["config.json"]).read_bytes())
     stated = [stored[name] for name in ("max_position_embeddings", "n_positions") if name in stored]
-    # RoBERTa's kin have fewer positions than they state, and a model of several parts states each one's own.
-    doubtful = design["objective"] == "masked" or stored.get("is_decoder") or "text_config" in stored
+    # Encoders of RoBERTa's kin have fewer positions than they state, and each part of a larger model states its own.
+    encoder = objective_in(design).attention is Attention.BIDIRECTIONAL
+    doubtful = encoder or stored.get("is_decoder") or "text_config" in stored
     return stated[0] if len(stated) == 1 and type(stated[0]) is int and stated[0] > 0 and not doubtful else None
 
 
-def _fitted(plan: Planner, name: str, task: str, tokens: Json, tokenizer: Json, model_context: int) -> Json:
-    from tokenonce.data.tasks.windows import Framing  # NumPy is slow to import, and most plans have no use for it
-
+def _fitted(
+    plan: Planner, name: str, task: str, tokens: TaskTokensRecord, tokenizer: TokenizerFacts, model_context: int
+) -> TaskToScore:
     spec, longest = plan.config.tasks[task], tokens["longest"]
     context = min(model_context, spec.max_length or model_context)
-    room = Framing(tokenizer, OBJECTIVES[objective_of(plan.config.runs, name)], context).room
+    room = scoring_room(tokenizer, OBJECTIVES[objective_of(plan.config.runs, name)], context)
     if room < (needed := 1 if spec.type == "perplexity" else longest["tokens"]):
         what = "choice" if spec.type == "multiple_choice" else "last word"
         problem = "has no room for text" if needed == 1 else f"has a {what} of {needed:,} tokens"
@@ -133,5 +152,11 @@ def _fitted(plan: Planner, name: str, task: str, tokens: Json, tokenizer: Json, 
             f"run '{name}': item {longest['item']:,} of task '{task}' {problem}, and the model can score "
             f"{max(room, 0):,} at once. {cure}."
         )
-    given = {"name": task, "type": spec.type, "tokens": tokens["files"], "tokenizer": tokenizer}
-    return {**given, "context": context, "model_context": model_context}
+    return {
+        "name": task,
+        "type": spec.type,
+        "tokens": tokens["files"],
+        "tokenizer": tokenizer,
+        "context": context,
+        "model_context": model_context,
+    }

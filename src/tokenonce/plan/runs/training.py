@@ -1,5 +1,7 @@
 """Asking for the weights that a run ends with, its parents' first."""
 
+from typing import TYPE_CHECKING
+
 from tokenonce.config.lineage import is_built
 from tokenonce.plan.planner import Planner, once
 from tokenonce.plan.runs import models
@@ -7,6 +9,10 @@ from tokenonce.plan.runs.checks import may_train
 from tokenonce.plan.runs.gate import data_of, gate
 from tokenonce.plan.runs.weights import building_key, finished_model, ingredients, starting_model, training_key
 from tokenonce.plan.steps import Step, Subject
+
+if TYPE_CHECKING:
+    from tokenonce.stages import build_model
+    from tokenonce.stages.train import item as train
 
 
 @once("run")
@@ -25,7 +31,8 @@ def ask_for_weights(plan: Planner, name: str) -> None:
 def _ask_to_build(plan: Planner, name: str) -> None:
     step, origins = Step("build_model", Subject("run", name)), ingredients(plan, name)
     if origins and gate(plan, name, trained=False):
-        plan.want(step, {"key": building_key(origins), "origins": origins})
+        item: build_model.Item = {"key": building_key(origins), "origins": origins}
+        plan.want(step, item)
     else:
         plan.later(step)
 
@@ -37,7 +44,7 @@ def _ask_to_train(plan: Planner, name: str) -> None:
     if not (may_train(plan, name) and run.train and key and start and data and tokenizer and passed):
         plan.later(step)
         return
-    item = {
+    item: train.Item = {
         "key": key,
         "model": start.origin,
         "tokenizer": tokenizer,
@@ -48,5 +55,5 @@ def _ask_to_train(plan: Planner, name: str) -> None:
         "execution": run.execution.as_json(),
         "gpus_per_node": run.resources.gpus_per_node,
     }
-    settings = {"results": str((plan.results / "runs" / name).absolute())}
+    settings: train.Settings = {"results": str((plan.results / "runs" / name).absolute())}
     plan.want(step, item, settings=settings, resources=run.resources)

@@ -1,6 +1,9 @@
 """A run's results: its model and its log, and then its scores and its model card."""
 
-from tokenonce.config.base import Json
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
 from tokenonce.plan.data.code import INSTALLED
 from tokenonce.plan.planner import Planner, once
 from tokenonce.plan.runs import models
@@ -11,6 +14,9 @@ from tokenonce.plan.runs.training import ask_for_weights
 from tokenonce.plan.runs.weights import finished_model
 from tokenonce.plan.steps import Subject
 from tokenonce.plan.views import show
+
+if TYPE_CHECKING:
+    from tokenonce.stages.publish.views import LogView, MetricsView, RunFacts
 
 
 @once("run")
@@ -28,7 +34,7 @@ def show_model(plan: Planner, name: str) -> bool:
     call = factory and {"factory": factory["entry"], "args": factory["args"]}
     shown = [show(plan, subject, f"runs/{name}/model", {"writer": "run:model", "files": files, "factory": call})]
     if model.record and models.LOG in model.record["files"]:
-        view = {"writer": "run:log", "file": model.record["files"][models.LOG]}
+        view: LogView = {"writer": "run:log", "file": model.record["files"][models.LOG]}
         shown.append(show(plan, subject, f"runs/{name}/log.jsonl", view))
     return all(shown)
 
@@ -40,12 +46,12 @@ def show_scores(plan: Planner, name: str) -> bool:
     if not (has_model and facts):
         return False
     has_card = show(plan, subject, f"runs/{name}/model/README.md", {"writer": "report:card", "run": facts})
-    view = {"writer": "run:metrics", "metrics": facts["metrics"]}
+    view: MetricsView = {"writer": "run:metrics", "metrics": facts["metrics"]}
     return show(plan, subject, f"runs/{name}/metrics.json", view) and has_card
 
 
 @once("run")
-def finished_run(plan: Planner, name: str) -> Json | None:
+def finished_run(plan: Planner, name: str) -> RunFacts | None:
     """What is told of a run, once it is trained and scored."""
     passed = passes_checks(plan, name, with_tasks=True)
     ask_for_weights(plan, name)

@@ -2,18 +2,19 @@
 
 from dataclasses import dataclass
 
-from tokenonce.config.base import Json
 from tokenonce.config.lineage import is_built
+from tokenonce.model.origin import Origin
 from tokenonce.plan.planner import Planner, once
 from tokenonce.plan.runs import models
 from tokenonce.plan.runs.gate import data_of
 from tokenonce.store.keys import make_key
+from tokenonce.store.records import RunRecord
 
 
 @dataclass(frozen=True)
 class Finished:
-    origin: Json
-    record: Json | None  # none for a model that is taken as it is
+    origin: Origin
+    record: RunRecord | None  # none for a model that is taken as it is
 
 
 @once("run")
@@ -26,7 +27,7 @@ def finished_model(plan: Planner, name: str) -> Finished | None:
         return None
     if record := plan.finished("run", key, "train"):
         return Finished(models.with_weights(start.origin, record, tokenizer), record)
-    plan.used["working", key] = {"files": {}}  # so that `gc` spares its checkpoints
+    plan.used["working", key] = {}  # so that `gc` spares its checkpoints
     return None
 
 
@@ -41,7 +42,7 @@ def starting_model(plan: Planner, name: str) -> Finished | None:
     return Finished(models.with_weights(origins[0], record, origins[0]["tokenizer"]), record) if record else None
 
 
-def ingredients(plan: Planner, name: str) -> list[Json] | None:
+def ingredients(plan: Planner, name: str) -> list[Origin] | None:
     """The models that a run's first weights come from: its parents', or else its own design."""
     design = models.design(plan, name)
     found = [finished_model(plan, parent) for parent in plan.config.runs[name].model.parents]
@@ -52,7 +53,7 @@ def ingredients(plan: Planner, name: str) -> list[Json] | None:
     return parents or [design]
 
 
-def building_key(origins: list[Json]) -> str:
+def building_key(origins: list[Origin]) -> str:
     return make_key("built", [models.content(origin) for origin in origins])
 
 

@@ -33,13 +33,17 @@ class Settings(TypedDict):
     shard_size: int
 
 
-class Item(JobItem):
+class FileToCut(TypedDict):
     name: str  # as the user calls the file
     path: str
     recipe: str  # the key of all that decides the pieces, but for the file's bytes
     limit: int | None  # the bytes of text to take
     sha256: NotRequired[str]  # of a download. A local file is hashed here.
     stamp_only: NotRequired[bool]  # the planner did not know the file's hash, so it may have been cut before
+
+
+class Item(JobItem, FileToCut):
+    pass
 
 
 def open_worker(job: Job) -> Worker:

@@ -26,13 +26,17 @@ class ValidationItem(JobItem):
     layout: RowSettings
 
 
-class TaskScoreItem(JobItem):
+class TaskToScore(TypedDict):
     type: TaskType
     name: str  # of the task
     tokens: Files  # of its "task_tokens" record
     tokenizer: TokenizerFacts
     context: int  # the most tokens to show at once
     model_context: int  # the most that the model takes
+
+
+class TaskScoreItem(JobItem, TaskToScore):
+    pass
 
 
 Item = ValidationItem | TaskScoreItem

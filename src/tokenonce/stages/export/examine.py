@@ -1,14 +1,24 @@
 """Counting another tool's token file, and finding what its trainer would trip over."""
 
 from collections.abc import Iterator
+from typing import TypedDict
 
 import numpy as np
 
-from tokenonce.config.base import Json
 from tokenonce.stages.export.foreign import TokenFile
 
 
-def examine(file: TokenFile, vocab_size: int | None, eos_id: int | None) -> Json:
+class Examined(TypedDict):
+    path: str
+    format: str
+    dtype: str
+    documents: int | None  # None if neither an index nor an end token tells them apart
+    tokens: int
+    largest_id: int | None
+    problems: list[str]
+
+
+def examine(file: TokenFile, vocab_size: int | None, eos_id: int | None) -> Examined:
     tokens = outside = high_halves = 0
     largest = first_outside = None
     for ids in file.ids():
@@ -43,8 +53,15 @@ def examine(file: TokenFile, vocab_size: int | None, eos_id: int | None) -> Json
             problems.append("has an index whose documents are out of order")
         elif last != tokens:
             problems.append(f"holds {tokens:,} {file.dtype} ids, and its index says {last:,}")
-    facts = {"format": file.format, "dtype": file.dtype, "documents": documents, "tokens": tokens}
-    return {"path": str(file.path), **facts, "largest_id": largest, "problems": problems}
+    return {
+        "path": str(file.path),
+        "format": file.format,
+        "dtype": file.dtype,
+        "documents": documents,
+        "tokens": tokens,
+        "largest_id": largest,
+        "problems": problems,
+    }
 
 
 def document_lengths(file: TokenFile, eos_id: int | None) -> Iterator[np.ndarray]:

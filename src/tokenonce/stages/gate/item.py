@@ -1,6 +1,6 @@
 """What the gate is told of a run."""
 
-from typing import NotRequired
+from typing import NotRequired, TypedDict
 
 from tokenonce.config.base import Json
 from tokenonce.job.job import Item as JobItem
@@ -8,7 +8,7 @@ from tokenonce.model.origin import Origin
 from tokenonce.store.records import TokenizerFacts
 
 
-class Item(JobItem):
+class RunToCheck(TypedDict):
     model: Origin
     parents: dict[str, Origin]  # the models whose weights it takes, by what a message should call them
     averages: bool
@@ -22,3 +22,7 @@ class Item(JobItem):
     weights: NotRequired[list[float] | None]  # the sources' shares of the tokens
     names: NotRequired[list[str]]  # of the sources
     dataset_name: NotRequired[str]
+
+
+class Item(JobItem, RunToCheck):
+    pass

@@ -24,13 +24,16 @@ class MetricsView(TypedDict):
     metrics: Json  # by task, and under "validation"
 
 
-class Funnel(TypedDict):
+class DocumentCounts(TypedDict):
     """A source's documents: read = kept + dropped."""
 
-    name: str
     read: int
     kept: int
     dropped: dict[str, int]  # by reason
+
+
+class Funnel(DocumentCounts):
+    name: str
 
 
 class DropExample(TypedDict):
