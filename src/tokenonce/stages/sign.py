@@ -21,6 +21,7 @@ MOST_MINIMA = 1 << 22  # held at a time
 class Settings(TypedDict, total=False):
     """A Dedup, without its defaults."""
 
+    method: str
     ngram: int
     bands: int
     rows: int

@@ -17,6 +17,7 @@ from tokenonce.plan.steps import Subject
 from tokenonce.store.records import UserCode
 
 INSTALLED = "installed.txt"  # an installed module's source: it is in the key, but is imported from where it is
+_CALLED = {"custom": "step", "factory": "factory"}  # by setting
 
 
 def user_function(
@@ -65,7 +66,9 @@ def _code(subject: Subject, setting: str, module: str) -> tuple[str, dict[str, s
     root = next((root for root in roots if _sources(root, module)), None)
     if root is None:
         missing = roots[0].absolute() / f"{module.replace('.', '/')}.py"
-        raise UserError(f"{subject}: its module is neither {missing} nor installed. Correct `{setting}`.")
+        raise UserError(
+            f"{subject}: the {_CALLED[setting]}'s module is neither {missing} nor installed. Correct `{setting}`."
+        )
     found: dict[str, str] = {}
     waiting = _sources(root, module)
     while waiting:
