@@ -7,6 +7,7 @@ import torch
 from project import Project, prose
 
 from tokenonce.plan.results import metrics_path
+from tokenonce.store import usercode
 
 NO_DROPOUT = {"attn_pdrop": 0.0, "embd_pdrop": 0.0, "resid_pdrop": 0.0}
 GPT2 = {"type": "gpt2", "config": {"n_layer": 1, "n_embd": 32, "n_head": 2}}
@@ -47,6 +48,12 @@ class Lab(Project):
         self.config["runs"] = these_runs or self.config["runs"]
         torch.set_num_threads(1)
         return self.settle(*self.wanted(), force=force, until=until)
+
+    def run_job(self, rule, path, backwards=False):
+        try:
+            super().run_job(rule, path, backwards)
+        finally:  # a real job's process ends, and a factory's modules with it
+            usercode.forget_modules(usercode._PREFIX)
 
     def wanted(self):
         return map(metrics_path, self.plan().config.runs)

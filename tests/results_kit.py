@@ -1,8 +1,21 @@
 """Every result of a config, made in this process."""
 
+import json
+
 from inprocess import Lab
+from project import END, small_tokenizer_json
 
 from tokenonce.plan.results import REPORT, SUMMARY, results_of
+
+
+def wide_tokenizer_json(vocab_size):
+    definition = json.loads(small_tokenizer_json())
+    vocabulary = definition["model"]["vocab"]
+    vocabulary |= {f"<unused{number}>": number for number in range(len(vocabulary), vocab_size)}
+    last = f"<unused{vocab_size - 1}>"
+    vocabulary[last], vocabulary[END] = vocabulary[END], vocabulary[last]  # so the highest id is in every document
+    definition["added_tokens"][0]["id"] = vocab_size - 1
+    return json.dumps(definition)
 
 
 class Results(Lab):

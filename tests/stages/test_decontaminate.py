@@ -4,7 +4,6 @@ import pytest
 from cleaning_kit import PROSE, Prepared, configure, random_texts
 
 from tokenonce.config.errors import UserError
-from tokenonce.plan.data.exclusions import contamination_by_task
 from tokenonce.stages.overlap import matches, seek
 
 CLEAN = random_texts(40, 100)
@@ -51,8 +50,7 @@ def test_only_training_loses_documents_and_counts_go_by_task(project, capsys):
     configure(project, sources, tasks, validation=validation, decontaminate=["quiz", "story"])
     again = Prepared(project)
     assert not again.items["overlap"]
-    counts = contamination_by_task(again.plan, "main", again.sources)
-    assert counts == {"story": {"documents": 2, "too_short": 0}, "quiz": {"documents": 1, "too_short": 0}}
+    assert again.contamination == {"story": {"documents": 2, "too_short": 0}, "quiz": {"documents": 1, "too_short": 0}}
     configure(project, sources, tasks, decontaminate=["qiuz"])
     with pytest.raises(UserError, match="did you mean 'quiz'"):
         Prepared(project)

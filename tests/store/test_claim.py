@@ -70,12 +70,13 @@ def test_contenders_take_turns_and_leave_one_file(tmp_path):
     assert len(list(tmp_path.iterdir())) == 1 and not is_claimed(tmp_path)
 
 
-def test_a_waiter_says_whom_it_waits_for_and_takes_over_from_the_dead_at_once(tmp_path, holder, capsys):
+def test_a_waiter_says_whom_it_waits_for_and_takes_over_from_the_dead_at_once(tmp_path, holder):
     assert is_claimed(tmp_path)
     threading.Timer(0.3, holder.kill).start()
-    with claimed(tmp_path):
+    said = []
+    with claimed(tmp_path, said.append):
         assert holder.wait(5) == -signal.SIGKILL
-    assert capsys.readouterr().err.count(f"(process {holder.pid})") == 1
+    assert len(said) == 1 and f"(process {holder.pid})" in said[0]
 
 
 def test_a_claim_from_another_host_counts_until_it_is_stale(tmp_path, holder):

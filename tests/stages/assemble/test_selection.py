@@ -11,6 +11,7 @@ from project import prose, reference_ids
 from tokenonce.data.arrays import ArrayWriter
 from tokenonce.data.dataset import INDEX_ROW, Dataset
 from tokenonce.job.job import Job
+from tokenonce.plan.results import manifest_path
 from tokenonce.stages.assemble import worker
 from tokenonce.stages.assemble.split import choose_split
 from tokenonce.store.records import SPLITS
@@ -97,7 +98,7 @@ def test_a_single_document_is_split_by_position_without_overlap(project):
     config, book = project.small_corpus(), "\n".join(prose(30))
     project.write("book.txt", book)
     project.configure({**config, "sources": {"docs": {"path": "book.txt"}}})
-    project.snakemake("prepare")
+    project.settle(manifest_path("main"))
     [whole], [train], [validation] = (project.documents(split=split) for split in (None, *SPLITS))
     assert train + validation == whole == reference_ids([book])[0]
     assert len(validation) == round(len(whole) * 0.1)

@@ -34,11 +34,11 @@ def test_every_drop_has_a_reason_and_examples_that_lead_to_the_raw_text(project,
     assert done.texts() == good
     dropped = dict.fromkeys(bad, 1) | {"language: looks like fr": 2, "empty": 1}
     assert done.funnel("web") == {"read": 13, "kept": 8, "dropped": dropped}
-    [piece] = corpus(done.plan, "web").pieces()
+    [piece] = project.answer(lambda plan: corpus(plan, "web")).pieces()
     raw = [document.decode() for batch in pieces.read_piece(done.store, piece.raw) for document in batch]
     shown = {reason: {raw[at] for at in positions} for reason, positions in piece.record["examples"].items()}
     assert shown == {reason: {text} for reason, text in bad.items()}
-    assert not done.plan.notices
+    assert not done.notices
 
 
 @pytest.mark.parametrize("code", PROSE)
@@ -51,7 +51,7 @@ def test_any_language_keeps_them_all(project):
 
 
 def test_dropping_most_warns_and_dropping_all_fails(project):
-    [notice] = prepare(project, [GOOD, GOOD[:80], GOOD[:90]], clean="web").plan.notices
+    [notice] = prepare(project, [GOOD, GOOD[:80], GOOD[:90]], clean="web").notices
     assert "source 'web'" in notice and "`gopher_quality` dropped 2 (mostly: too few words)" in notice
     with pytest.raises(UserError, match=r"none of its 2 documents: `language` dropped 2.*set `language: ru`"):
         prepare(project, [PROSE["ru"]] * 2, clean="web")

@@ -50,7 +50,7 @@ def test_a_tokenizer_costs_its_own_files_and_is_the_same_from_anywhere(server, r
     runner.write("renamed.json", TOKENIZER["tokenizer.json"])
     from_hub = tokenizer(runner, hub="me/model")
     assert sorted(server.fetched()) == ["config.json", "tokenizer.json", "tokenizer_config.json"]
-    assert runner.rounds == 1
+    assert runner.ran == {"download": 1}
     for path in ("by-hand", "by-hand/tokenizer.json"):
         assert tokenizer(runner, path=path)["files"] == from_hub["files"]
     assert tokenizer(runner, path="renamed.json")["content"] == from_hub["content"]

@@ -1,8 +1,6 @@
-import json
-
 import pytest
-from project import END, prose, small_tokenizer_json
-from results_kit import Results
+from project import prose
+from results_kit import Results, wide_tokenizer_json
 
 from tokenonce.config.export import FORMATS
 
@@ -22,13 +20,7 @@ def _mixture(folder, vocab_size=None):
     lab.write_jsonl("books.jsonl", books)
     lab.write_jsonl("task.jsonl", docs[40:50])
     if vocab_size:
-        definition = json.loads(small_tokenizer_json())
-        vocabulary = definition["model"]["vocab"]
-        vocabulary |= {f"<unused{number}>": number for number in range(len(vocabulary), vocab_size)}
-        last = f"<unused{vocab_size - 1}>"
-        vocabulary[last], vocabulary[END] = vocabulary[END], vocabulary[last]  # so the highest id is in every document
-        definition["added_tokens"][0]["id"] = vocab_size - 1
-        lab.write("tokenizer/tokenizer.json", json.dumps(definition))
+        lab.write("tokenizer/tokenizer.json", wide_tokenizer_json(vocab_size))
     lab.config["sources"]["books"] = {"path": "books.jsonl"}
     lab.config["tasks"] = {"quiz": {"type": "last_word", "path": "task.jsonl"}}
     lab.config["datasets"]["main"] |= {

@@ -107,7 +107,8 @@ def test_snakemake_writes_the_report_tells_what_it_reused_and_then_rests(project
     project.snakemake()
     shards = len(project.made("shard"))
     assert cost_rows(report.read_text())["pretokenize"] == (shards, 0)
-    assert not project.snakemake().jobs
+    written = report.stat().st_mtime_ns  # the journal has no line for `publish`
+    assert not project.snakemake().jobs and report.stat().st_mtime_ns == written
     project.write_jsonl("data/b.jsonl", prose(1, seed=5))
     project.snakemake("results/report.html")
     assert cost_rows(report.read_text())["pretokenize"] == (1, shards)

@@ -4,28 +4,18 @@ import json
 
 import pytest
 from project import prose
+from results_kit import Results, wide_tokenizer_json
 
 from tokenonce.config.errors import UserError
-from tokenonce.stages.export.trainers import shortfall
+
+
+@pytest.fixture
+def lab(tmp_path):
+    return Results(tmp_path / "project", report=False)
 
 
 def train_tokens(lab):
     return lab.result("datasets/main/manifest.json")["train"]["tokens"]
-
-
-@pytest.mark.parametrize(
-    ("form", "files", "sequences"),
-    [
-        ("dolma", [19, 19, 20], 4),
-        ("megatron", [19, 21, 20], 4),
-        ("datatrove", [21, 22, 10], 3),
-        ("nanogpt", [15, 15, 10], 3),
-        ("huggingface", [15, 15, 10], 4),
-    ],
-)
-def test_each_trainer_counts_in_its_own_way(form, files, sequences):
-    assert shortfall(form, files, 10, sequences) is None
-    assert f"make {sequences} sequences" in shortfall(form, files, 10, sequences + 1)
 
 
 def test_too_little_for_olmo_2_is_refused_with_both_numbers_and_no_file(lab):
@@ -63,8 +53,8 @@ def test_nanogpt_needs_a_sequence_to_validate_on(lab):
         lab.make()
 
 
-def test_nanogpt_refuses_a_wide_vocabulary_before_anything_is_tokenized(lab, wide_mixture):
-    lab.config["tokenizers"]["small"]["path"] = str(wide_mixture.folder / "tokenizer")
+def test_nanogpt_refuses_a_wide_vocabulary_before_anything_is_tokenized(lab):
+    lab.write("tokenizer/tokenizer.json", wide_tokenizer_json(100_278))
     lab.config["datasets"]["main"]["export"] = ["nanogpt"]
     with pytest.raises(UserError, match="cannot hold the 100,278 ids"):
         lab.make()

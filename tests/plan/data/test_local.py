@@ -63,7 +63,7 @@ def count(plan):
         Path("d").mkdir()
         for name in hashes:
             Path("d", name).touch()
-        plan.memo.clear()
+        plan.forget({SUBJECT})
         location = Location(path=tuple(patterns), missing=missing)
         present = {path: hashes[path[2:]] for path in present_files(plan, SUBJECT, location)}
         counted = counted_files(plan, SUBJECT, location, present, lambda path, sha256: sha256)
@@ -79,7 +79,7 @@ def test_a_rename_does_not_hide_a_loss_but_new_text_shows_intent(plan, count):
     assert count(["d"], a="1", c="2") == "ac" and not plan.notices
     with pytest.raises(UserError, match="1 of its 2 files vanished: d/c"):
         count(["d"], z="1")
-    assert count(["d"], a="1", n="3") == "an" and "leaving out" in plan.notices[0]
+    assert count(["d"], a="1", n="3") == "an" and "leaving out" in next(iter(plan.notices))
     assert count(["d"], a="1", n="3") == "an"
 
 

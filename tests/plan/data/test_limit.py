@@ -53,11 +53,11 @@ def test_the_documents_depend_on_the_limit_alone_and_not_on_what_went_before(ser
         assert runner.texts({**source, "limit": limit}) == first([text for file in files for text in file], limit)
 
 
-def test_later_files_are_never_asked_for_and_many_files_take_few_rounds(server, runner):
+def test_later_files_are_never_asked_for_and_many_files_take_few_jobs(server, runner):
     texts = noise(300, 100)
     server.publish("me/corpus", {f"{number:03}.jsonl": lines([text]) for number, text in enumerate(texts)})
     assert runner.texts({"hub": "me/corpus", "limit": "10kB"}) == texts[:100]
-    assert len(server.fetched()) == 100 and runner.rounds < 25
+    assert len(server.fetched()) == 100 and runner.ran["download"] + runner.ran["cut"] < 25  # each waits for the last
 
 
 @pytest.mark.parametrize(

@@ -1,5 +1,6 @@
-import importlib.util
+import importlib
 import signal
+import sys
 from unittest import mock
 
 import pytest
@@ -7,6 +8,7 @@ import torch
 from inprocess import Lab, small_run
 
 from tokenonce.config.errors import UserError
+from tokenonce.store.usercode import forget_modules
 
 LAYERS = """
 from torch import nn
@@ -81,8 +83,10 @@ def test_the_saved_weights_load_into_the_saved_code_and_later_runs_go_on_from_th
     lab.make(untrained=untrained, a=checkpointed, **stages, soup=soup)
     assert lab.validation("soup")["loss"] < lab.validation("a")["loss"] < lab.validation("untrained")["loss"]
     assert lab.result("runs/a/model/factory.json")["factory"] == "mine:build"
-    spec = importlib.util.spec_from_file_location("saved", lab.model_folder("soup") / "factory" / "mine.py")
-    spec.loader.exec_module(saved := importlib.util.module_from_spec(spec))
+    code = str(lab.model_folder("soup") / "factory")
+    with mock.patch.object(sys, "path", [code, *sys.path]):
+        saved = importlib.import_module("mine")
+    forget_modules(code)
     (model := saved.build(400)).load_state_dict(lab.weights("soup"))
     torch.testing.assert_close(
         model.head.weight, (lab.weights("b")["head.weight"] + lab.weights("c")["head.weight"]) / 2
@@ -92,12 +96,12 @@ def test_the_saved_weights_load_into_the_saved_code_and_later_runs_go_on_from_th
 def test_torchscript_resumes_to_the_same_weights(lab):
     lab.make(a=small_run(mine("scripted")))
     expected = lab.weights("a")
-    task = lab.make(until="train", force=["train"])
+    job = lab.make(until="train", force=["train"])
     with mock.patch("tokenonce.stages.train.worker._listen", lambda: [signal.SIGUSR2]):
         for _ in range(2):
             with pytest.raises(SystemExit, match="75"):
-                lab.run_job("train", task)
-    lab.run_job("train", task)
+                lab.run_job("train", job)
+    lab.run_job("train", job)
     lab.make()
     assert lab.ran["publish"] and len(lab.log("a")) == 6
     torch.testing.assert_close(lab.weights("a"), expected, atol=0, rtol=0)

@@ -1,0 +1,1 @@
+from download_kit import neighbour, runner, server  # noqa: F401
