@@ -42,8 +42,8 @@ def cluster(documents: int) -> list:
         )
         places = {"store": str(store.root), "ledger": os.path.join(folder, "ledger"), "subject": "benchmark"}
         item = {"key": "clusters", "bands": BANDS, "shards": shards}
-        write_json(Path(folder, "task.json"), {**places, "settings": {}, "force": False, "items": [item]})
-        cost = measure([sys.executable, "-m", "tokenonce", "dedup", Path(folder, "task.json")])
+        write_json(Path(folder, "job.json"), {**places, "settings": {}, "force": False, "items": [item]})
+        cost = measure([sys.executable, "-m", "tokenonce", "dedup", Path(folder, "job.json")])
         found = json.loads(Path(store.record_path("duplicates", "clusters")).read_text())["documents"]
     if found != sum(copies):
         sys.exit(f"{found:,} duplicates were found, and {sum(copies):,} planted")

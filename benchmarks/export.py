@@ -13,19 +13,19 @@ from measure import COLUMNS, measure, print_table
 FORMATS = ("dolma", "megatron", "datatrove", "nanogpt", "huggingface")
 
 
-def write_tasks(config: Path) -> None:
-    """The task files that Snakemake would hand to the `export` jobs, so that each is measured alone."""
+def write_jobs(config: Path) -> None:
+    """The files that Snakemake would hand to the `export` jobs, so that each is measured alone."""
     from tokenonce.config.load import load
+    from tokenonce.plan.job_files import job_file
+    from tokenonce.plan.schedule import Batch
     from tokenonce.plan.survey import survey
     from tokenonce.store.files import write_json
 
     os.chdir(config.parent)
     plan = survey(*load([config], {}))
-    task = {"store": str(plan.store.root), "ledger": "ledger", "force": False, "settings": {}}
-    for work in (work for work in plan.work if work.rule == "export"):
-        for item in work.items.values():
-            path = Path(f"{work.subject.name}-{item['view']['format']}.json")
-            write_json(path, {**task, "subject": str(work.subject), "items": [item]})
+    for work in (work for work in plan.work.values() if work.step.rule == "export"):
+        batch = Batch(work, force=False, subjects={work.step.subject})
+        write_json(Path(f"{work.step.name}.json"), job_file(plan, batch, list(work.items), began=0))
 
 
 def main() -> None:
@@ -43,7 +43,7 @@ def main() -> None:
         for dataset in datasets.values():
             dataset["export"] = FORMATS
         path.write_text(json.dumps(config))
-        planner = multiprocessing.Process(target=write_tasks, args=[path])  # apart, to keep this process small
+        planner = multiprocessing.Process(target=write_jobs, args=[path])  # apart, to keep this process small
         planner.start()
         planner.join()
         rows = []
@@ -51,7 +51,7 @@ def main() -> None:
             results = Path(folder, "results/datasets", name)
             manifest = json.loads((results / "manifest.json").read_text())
             shards, copies = [results / shard["path"] for shard in manifest["shards"]], tempfile.mkdtemp(dir=folder)
-            commands = {form: [sys.executable, "-m", "tokenonce", "export", f"{name}-{form}.json"] for form in FORMATS}
+            commands = {form: [sys.executable, "-m", "tokenonce", "export", f"{name}.{form}.json"] for form in FORMATS}
             for form, command in {"`cp` of the shards": ["cp", *shards, copies], **commands}.items():
                 rows.append([form, f"{manifest['tokens']:,}", *measure(command, folder).cells()])
     print_table(["Format", "Tokens", *COLUMNS], rows)

@@ -29,7 +29,7 @@ from datatrove.data import Document
 from datatrove.pipeline.filters import GopherQualityFilter, GopherRepetitionFilter
 
 filters = GopherQualityFilter(), GopherRepetitionFilter()
-verdicts = [[each.filter(Document(text, "")) for each in filters] for text in json.load(open(sys.argv[1]))]
+verdicts = [[step.filter(Document(text, "")) for step in filters] for text in json.load(open(sys.argv[1]))]
 json.dump([[None if verdict is True else verdict[1] for verdict in pair] for pair in verdicts], open(sys.argv[2], "w"))
 """
 

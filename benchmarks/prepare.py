@@ -30,7 +30,7 @@ ROWS = {
     "datasets": "`datasets.map`",
     "refused": "tokenonce, BERT's tokenizer (refused by the fast engine)",
 }
-SAME_TOKENS = ("none", "datatrove", "datasets")  # Dolma strips each text, and so does our default cleaning
+SAME_TOKENS = ("none", "datatrove", "datasets")  # Dolma strips each text, and our default cleaning repairs some
 OFFLINE = {"HF_HUB_OFFLINE": "1"}
 
 

@@ -30,7 +30,7 @@ def datasets(corpus: Path, tokenizer: str, out: Path, cores: int) -> int:
     end = encoder.token_to_id(END)
 
     def encode(texts: list[str]) -> dict:
-        return {"input_ids": [[*each.ids, end] for each in encoder.encode_batch_fast(texts)]}
+        return {"input_ids": [[*encoded.ids, end] for encoded in encoder.encode_batch_fast(texts)]}
 
     text = load_dataset("json", data_files=sorted(map(str, corpus.iterdir())), split="train", cache_dir=str(out))
     tokens = text.map(encode, input_columns="text", remove_columns=text.column_names, batched=True, num_proc=cores)

@@ -70,7 +70,7 @@ def with_plain_loop(model):
         total = 0
         for _ in range(passes):
             with torch.autocast(device, torch.bfloat16, enabled=on_gpu):
-                loss = model(**{name: each.to(device) for name, each in next(loader).items()}).loss / passes
+                loss = model(**{name: part.to(device) for name, part in next(loader).items()}).loss / passes
             loss.backward()
             total += loss.detach()
         torch.nn.utils.clip_grad_norm_(weights, 1.0)
