@@ -107,7 +107,8 @@ def test_forcing_starts_afresh_but_resumes_within_its_launch(lab, monkeypatch, c
     stop_at(lab, 4, monkeypatch, a=small_run())
     stop_at(lab, 2, monkeypatch, force=["train"])
     assert len(lab.log("a")) == 2
-    lab.run_job("train", max(lab.folder.glob("tasks/*.json"), key=lambda path: int(path.stem)))
+    forced = max(lab.folder.glob(".tokenonce/jobs/*/train.json"), key=lambda path: path.stat().st_mtime_ns)
+    lab.run_job("train", forced)
     assert "resuming from the checkpoint at step 2" in capsys.readouterr().err
 
 
