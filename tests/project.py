@@ -133,6 +133,8 @@ class Project:
         return self._outcome(*run_snakemake(command, self.folder, self.env, SECONDS), before, ok)
 
     def tokenonce(self, *arguments, ok=True):
+        if self.prefix:
+            return self.run(["tokenonce", *arguments], ok)
         printed = io.StringIO()
         with self.inside(), contextlib.redirect_stdout(printed), contextlib.redirect_stderr(printed):
             os.environ.update(self.env)

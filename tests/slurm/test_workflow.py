@@ -53,7 +53,7 @@ rule everything:
     input: "results/report.html", "results/own.txt"
 
 include: tokenonce.SNAKEFILE
-queue = dict(slurm_partition="cpu", slurm_account="abc@cpu", runtime=5, mem_mb=0)
+queue = dict(slurm_partition="cpu", slurm_account="abc@cpu", runtime=5, mem_mb=0, slurm_jobs=1)
 
 rule before:
     input: "data/a.jsonl"

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from functools import partial
 
 from tokenonce.config.config import Config
 from tokenonce.plan import graph, report
@@ -24,24 +23,29 @@ SUMMARY, REPORT = "summary.csv", "report.html"
 class Result:
     path: str  # under the results folder
     subject: Subject
-    ask: Callable[[Planner], bool]  # asks for the work that is missing, and gives whether the result is current
+    show: Callable[[Planner], bool]  # asks for the work that its own file lacks, and gives whether that is current
     steps: list[Step] = field(default_factory=list)  # those that it is written from
-    after: list[str] = field(default_factory=list)  # the paths of the results that it sums up
+    after: list["Result"] = field(default_factory=list)  # the results that it sums up
     runs: dict[str, bool] = field(default_factory=dict)  # the runs that it needs, and whether it needs their scores
+
+    def ask(self, plan: Planner) -> bool:
+        current = [result.show(plan) for result in [*self.after, self]]
+        return all(current)
 
 
 def results_of(config: Config) -> dict[str, Result]:
     """By their paths."""
-    found = [result for name in config.datasets for result in _of_dataset(config, name)]
-    manifests = [manifest_path(name) for name in config.datasets]
-    found.append(_prepared(config, after=[result.path for result in found]))
-    found += [result for name in config.runs for result in _of_run(config, name)]
-    metrics, scored = [metrics_path(name) for name in config.runs], dict.fromkeys(config.runs, True)
-    found += [
-        Result(SUMMARY, Subject("project", SUMMARY), report.show_summary, after=metrics, runs=scored),
-        Result(REPORT, Subject("project", REPORT), report.show_report, _unused(config), manifests + metrics, scored),
-    ]
-    return {result.path: result for result in found}
+    found = {result.path: result for name in config.datasets for result in _of_dataset(config, name)}
+    found[PREPARED] = _prepared(config, after=list(found.values()))
+    found |= {result.path: result for name in config.runs for result in _of_run(config, name)}
+    manifests = [found[manifest_path(name)] for name in config.datasets]
+    metrics, scored = [found[metrics_path(name)] for name in config.runs], dict.fromkeys(config.runs, True)
+    return found | {
+        SUMMARY: Result(SUMMARY, Subject("project", SUMMARY), report.show_summary, [], metrics, scored),
+        REPORT: Result(
+            REPORT, Subject("project", REPORT), report.show_report, _unused(config), manifests + metrics, scored
+        ),
+    }
 
 
 def manifest_path(dataset_name: str) -> str:
@@ -68,20 +72,13 @@ def prepare_everything(plan: Planner) -> bool:
 
 def _of_dataset(config: Config, name: str) -> list[Result]:
     subject = Subject("dataset", name)
+
+    def exported(form: str) -> Result:
+        step = Step("export", subject, Subject("format", form))
+        return Result(f"datasets/{name}/export/{form}", subject, lambda plan: export(plan, name, form), [step])
+
     manifest = Result(manifest_path(name), subject, lambda plan: show_manifest(plan, name), [Step("assemble", subject)])
-    return [manifest] + [
-        Result(
-            f"datasets/{name}/export/{form}",
-            subject,
-            partial(_export, name, form),
-            [Step("export", subject, Subject("format", form))],
-        )
-        for form in config.datasets[name].export
-    ]
-
-
-def _export(name: str, form: str, plan: Planner) -> bool:
-    return export(plan, name, form)
+    return [manifest, *map(exported, config.datasets[name].export)]
 
 
 def _of_run(config: Config, name: str) -> list[Result]:
@@ -96,7 +93,7 @@ def _of_run(config: Config, name: str) -> list[Result]:
     ]
 
 
-def _prepared(config: Config, after: list[str]) -> Result:
+def _prepared(config: Config, after: list[Result]) -> Result:
     checks = [step for name in config.runs for step in graph.check_steps(config, name)]
     discards = [Step("discard", Subject("source", name)) for name, spec in config.sources.items() if not spec.keeps_all]
     return Result(
@@ -111,6 +108,10 @@ def _unused(config: Config) -> list[Step]:
     tasks = {task for spec in config.runs.values() for task in spec.evaluate}
     return [
         *(Step("clean", Subject("source", name)) for name in config.sources if name not in sources),
-        *(graph.tokenizer_step(config, Subject("tokenizer", name)) for name in config.tokenizers.keys() - tokenizers),
+        *(
+            graph.tokenizer_step(config, Subject("tokenizer", name))
+            for name in config.tokenizers
+            if name not in tokenizers
+        ),
         *(Step("read_task", Subject("task", name)) for name in config.tasks if name not in tasks),
     ]

@@ -33,7 +33,7 @@ class PreviewGraph:
         reached = self._reached(result.steps)
         repairs = [step for step in self._command.schedule.startable(goal) if step not in reached and not result.after]
         steps = [*result.steps, *(step for step in repairs if step.rule != "publish")]
-        inputs = [*self._receipts(steps), *map(self._file_of, result.after)]
+        inputs = [*self._receipts(steps), *(self._file_of(earlier.path) for earlier in result.after)]
         is_stale = not (goal.current or waits_only_for_needs(goal)) or bool(repairs)
         return is_stale, inputs + self._command.await_needs(goal)
 

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from tokenonce.config.config import Config
 from tokenonce.config.errors import UserError, suggest
-from tokenonce.plan.results import PREPARED, REPORT, Result, manifest_path, metrics_path, results_of
+from tokenonce.plan.results import PREPARED, REPORT, SUMMARY, Result, manifest_path, metrics_path, results_of
 from tokenonce.workflow.journal import JOURNAL
 from tokenonce.workflow.places import one_of
 
@@ -38,8 +38,8 @@ class ResultFiles:
         """The inputs of the rule `all` or `prepare`."""
         paths = [*map(manifest_path, self.config.datasets), PREPARED]
         if rule == "all":
-            paths += [*map(metrics_path, self.config.runs), *self.results[REPORT].after, "summary.csv", REPORT]
-        return list(map(self.file_of, dict.fromkeys(paths)))
+            paths += [*map(metrics_path, self.config.runs), SUMMARY, REPORT]
+        return list(map(self.file_of, paths))
 
     def pattern(self, template: str) -> str:
         """A template under the results, with its wildcards held to the paths that this config has."""

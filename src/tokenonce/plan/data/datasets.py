@@ -109,6 +109,7 @@ def _brief(shard: Shard) -> Shard:
     }
 
 
+@once("dataset")
 def show_manifest(plan: Planner, name: str) -> bool:
     prepared = dataset(plan, name)
     if prepared is None:
