@@ -8,10 +8,10 @@ BIN := .venv/bin
 
 demo: install
 	$(BIN)/snakemake --cores $(CORES)
-	@cat results/runs/small/metrics.json
 
+# One worker more than there are cores, since the Slurm tests mostly wait.
 test: .venv/tested-with
-	$(BIN)/pytest -n $(CORES) --dist loadgroup
+	$(BIN)/pytest -n $$(($(CORES) + 1)) --dist loadgroup --durations 15
 
 lint: .venv/tested-with
 	$(BIN)/ruff check .

@@ -211,13 +211,13 @@ class Project:
             schedule = Schedule(plan, self.notices.append, Usage(plan.store, [Path("mine.yaml")]), set(force))
             known, anything = results_of(plan.config), Subject("project", "asked")
             results = [known[path] if isinstance(path, str) else Result("asked", anything, path) for path in wanted]
-            for batch, path in jobs_towards(schedule, results or known.values(), self.folder / ".tokenonce/jobs"):
-                rule = batch.work.step.rule
+            for wave, path in jobs_towards(schedule, results or known.values(), self.folder / ".tokenonce/jobs"):
+                rule = wave.work.step.rule
                 if rule == until:
                     return path
                 self.run_job(rule, path, backwards)
                 self.ran[rule] += 1
-                self.items[rule] += len(batch.work.items)
+                self.items[rule] += len(wave.work.items)
                 self.after_job()
         return self.ran
 

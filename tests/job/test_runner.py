@@ -9,7 +9,7 @@ from tokenonce.job.job import read_job
 from tokenonce.job.pool import run_in_processes
 from tokenonce.job.runner import run_job
 from tokenonce.job.stages import STAGES
-from tokenonce.plan.views import is_current, view_item
+from tokenonce.plan.views import is_current, view_key
 from tokenonce.store.files import write_json
 
 
@@ -42,11 +42,12 @@ def test_a_result_folder_that_lost_a_file_is_not_current(job_file, tmp_path, sto
     with store.draft() as draft:
         draft.write_text("weights")
         files = {"model.safetensors": store.keep(draft)}
-    item = view_item(tmp_path / "model", {"writer": "run:model", "files": files, "factory": None})
-    STAGES["publish"].load()(read_job(job_file))(item)
-    assert is_current(item)
+    path, view = tmp_path / "model", {"writer": "run:model", "files": files, "factory": None}
+    key = view_key(path, view)
+    STAGES["publish"].load()(read_job(job_file))({"key": key, "path": str(path), "view": view})
+    assert is_current(path, key, files)
     (tmp_path / "model/model.safetensors").unlink()
-    assert not is_current(item)
+    assert not is_current(path, key, files)
 
 
 def test_a_reader_takes_whole_events_only_and_each_once(tmp_path):

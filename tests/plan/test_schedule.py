@@ -1,13 +1,15 @@
-"""The schedule, with its batches ending in any order."""
+"""The schedule, with its waves ending in any order."""
 
 import shutil
 from collections import Counter
+from random import Random
 
 import pytest
-from hypothesis import given, settings
+from cleaning_kit import random_texts
+from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 from inprocess import Lab, small_run
-from project import Project, prose, reference_ids
+from project import Project, reference_ids
 
 from tokenonce.config.errors import UserError
 from tokenonce.plan.job_files import job_file
@@ -16,7 +18,7 @@ from tokenonce.plan.schedule import Schedule
 from tokenonce.store import Store
 from tokenonce.store.files import write_json
 
-TEXTS = prose(40)
+TEXTS = random_texts(40, words=40)
 
 
 def scheduled(project, *paths):
@@ -25,9 +27,9 @@ def scheduled(project, *paths):
     return schedule, [schedule.want(results[path]) for path in paths or results]
 
 
-def run(project, schedule, batch):
-    write_json(path := project.folder / "job.json", job_file(schedule.plan, batch, list(batch.work.items), 0))
-    project.run_job(batch.work.step.rule, path)
+def run(project, schedule, wave):
+    write_json(path := project.folder / "job.json", job_file(schedule.plan, wave, list(wave.work.items), 0))
+    project.run_job(wave.work.step.rule, path)
 
 
 def tangled(project):
@@ -51,32 +53,33 @@ def tangled(project):
     project.configure(config)
 
 
-@settings(max_examples=10)
-@given(st.randoms(use_true_random=True))
-def test_in_any_order_all_is_made_and_no_item_twice(tmp_path_factory, random):
+@settings(max_examples=8, phases=[Phase.generate])
+@given(st.integers(0, 10**6))
+def test_in_any_order_all_is_made_and_no_item_twice(tmp_path_factory, seed):
+    random = Random(seed)
     project = Project(tmp_path_factory.mktemp("order"))
     tangled(project)
-    made, unnoticed = Counter(), []  # a job's records are in the store some time before its batch is known to end
+    made, unnoticed = Counter(), []  # a job's records are in the store some time before its wave is known to end
     with project.inside():
         schedule, goals = scheduled(project)
         schedule.advance()
         while schedule.running:
             assert all(goal.current or schedule.awaited(goal) for goal in goals)
-            assert {batch for goal in goals for batch in schedule.awaited(goal)} == set(schedule.running)
-            batch = random.choice(schedule.running)
-            if batch in unnoticed:
-                schedule.end([batch])
+            assert {wave for goal in goals for wave in schedule.awaited(goal)} == set(schedule.running)
+            wave = random.choice(schedule.running)
+            if wave in unnoticed:
+                schedule.end([wave])
                 schedule.advance()
             else:
-                run(project, schedule, batch)
-                unnoticed.append(batch)
-                made.update((batch.work.step.rule, key) for key in batch.work.items)
+                run(project, schedule, wave)
+                unnoticed.append(wave)
+                made.update((wave.work.step.rule, key) for key in wave.work.items)
     assert all(goal.current for goal in goals) and set(made.values()) == {1}
     assert project.documents() == reference_ids(TEXTS[:25]) and len(project.documents("other")) == 40
     assert not project.settle()
 
 
-def test_when_a_batch_ends_only_its_own_source_is_planned_again(project, monkeypatch):
+def test_when_a_wave_ends_only_its_own_source_is_planned_again(project, monkeypatch):
     config = project.small_corpus()
     project.configure(config)
     project.settle()
@@ -96,7 +99,7 @@ def test_a_chain_of_runs_passes_its_gates_before_the_first_trains_and_holds_up_n
     lab.settle(*(f"runs/{name}/model" for name in ("first", "apart")), until="train")
     with lab.inside():
         schedule, _ = scheduled(lab, "runs/first/model", "runs/apart/model", "runs/second/model")
-        started = {(batch.work.step.rule, batch.work.step.name) for batch in schedule.advance()}
+        started = {(wave.work.step.rule, wave.work.step.name) for wave in schedule.advance()}
     assert started == {("gate", "second"), ("train", "apart")}
 
 

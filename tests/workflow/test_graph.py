@@ -49,7 +49,7 @@ def test_the_rules_name_every_step_that_their_own_reads_from(everything):
             unseen.append(earlier)
     shown, names = set(), set()
     for reason in re.findall(r"^Reason: (.*)", everything.snakemake("-n").output, re.M):
-        job, *inputs = map(" ".join, re.findall(r"planned/(\w+)/([^/]+?)(?:\.as-needed)?\.done", reason))
+        job, *inputs = map(" ".join, re.findall(r"planned/(\w+)/([^/]+?)(?:\.as-needed|\.\dof\d)?\.done", reason))
         shown |= {(earlier, job) for earlier in inputs}
         names.add(job)
     assert shown == expected

@@ -1,11 +1,13 @@
 """A user's own rules before and after ours, under `include` and `module`."""
 
 import json
+import re
 import shutil
+import textwrap
 
 import pytest
 from inprocess import small_run
-from project import prose, reference_ids
+from project import CHECKOUT, prose, reference_ids
 
 INCLUDE = """
         import tokenonce
@@ -194,3 +196,20 @@ def test_a_users_failing_rule_is_reported_as_snakemake_does(trained):
     """)
     output = trained.snakemake("never", ok=False).output
     assert "my own words" in output and "Error in rule broken" in output and "Exiting because" in output
+
+
+def test_the_manuals_examples_plan_what_it_says(project):
+    page = (CHECKOUT / "docs/extending.md").read_text()
+    included, as_a_module = re.findall(r"```snakemake\n(import.*?)```", page, re.S)
+    config = re.search(r"```yaml\n(.*?)```", page, re.S)[1]
+    project.config_arguments = []
+    project.write("notes.txt", "\n".join(prose(20)))
+    project.write("config/config.yaml", config)
+    project.own_workflow(included)
+    order = list(project.snakemake("-n").planned)
+    assert order.index("collect") < order.index("cut") < order.index("train") < order.index("measure")
+    assert project.snakemake("results/datasets/main/manifest.json").jobs["assemble"]
+
+    project.write("config.yaml", "lm:\n" + textwrap.indent(config, "  "))
+    project.own_workflow(as_a_module)
+    assert {"lm_train", "lm_all"} <= set(project.snakemake("-n").planned)

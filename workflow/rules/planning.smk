@@ -8,7 +8,7 @@ checkpoint source_needs:
 
 
 checkpoint replan:
-    """A batch of jobs has ended, so the planner looks at what they have made."""
+    """A wave of jobs has ended, so the planner looks at what they have made."""
     input:
         launch.made_by(),
     output:

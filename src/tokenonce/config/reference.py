@@ -26,7 +26,7 @@ This page lists every setting. [Your own corpus](your-corpus.md) starts from an 
 
 `snakemake` reads `config/config.yaml`. If you name files with `--configfile`, it reads those instead, and they inherit
 nothing from that file. `--config KEY=VALUE` overrides either. The whole config is checked before any job starts. A
-config file may be up to 1 MB.
+config file may be up to 1 MB. Top-level keys that start with `x-` are [your own](extending.md#the-config).
 
 | Type | How to write it |
 |---|---|

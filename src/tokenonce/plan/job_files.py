@@ -1,18 +1,18 @@
-"""Freezing some of a batch's items into a job's file, so that the job never reads the config."""
+"""Freezing some of a wave's items into a job's file, so that the job never reads the config."""
 
 from tokenonce.job.job import JobFile
 from tokenonce.plan.planner import Planner
-from tokenonce.plan.schedule import Batch
+from tokenonce.plan.schedule import Wave
 
 
-def job_file(plan: Planner, batch: Batch, keys: list[str], began: float) -> JobFile:
+def job_file(plan: Planner, wave: Wave, keys: list[str], began: float) -> JobFile:
     """`began` is when the command did. The report counts what was made before then as reused."""
-    work = batch.work
+    work = wave.work
     return {
         "subject": str(work.step.subject),
         "store": str(plan.store.root),
         "ledger": str(plan.ledger.folder.absolute()),
-        "force": batch.force,
+        "force": wave.force,
         "settings": {**work.settings, "began": began} if work.step.rule == "publish" else dict(work.settings),
         "items": [work.items[key] for key in keys],
     }

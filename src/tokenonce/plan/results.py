@@ -40,12 +40,9 @@ def results_of(config: Config) -> dict[str, Result]:
     found |= {result.path: result for name in config.runs for result in _of_run(config, name)}
     manifests = [found[manifest_path(name)] for name in config.datasets]
     metrics, scored = [found[metrics_path(name)] for name in config.runs], dict.fromkeys(config.runs, True)
-    return found | {
-        SUMMARY: Result(SUMMARY, Subject("project", SUMMARY), report.show_summary, [], metrics, scored),
-        REPORT: Result(
-            REPORT, Subject("project", REPORT), report.show_report, _unused(config), manifests + metrics, scored
-        ),
-    }
+    summary = Result(SUMMARY, Subject("project", SUMMARY), report.show_summary, [], metrics, scored)
+    page = Result(REPORT, Subject("project", REPORT), report.show_report, _unused(config), manifests + metrics, scored)
+    return found | {SUMMARY: summary, REPORT: page}
 
 
 def manifest_path(dataset_name: str) -> str:
@@ -105,13 +102,10 @@ def _unused(config: Config) -> list[Step]:
     """The last steps of the sources, tokenizers and tasks that no dataset or run leads to."""
     sources = {source for spec in config.datasets.values() for source in spec.all_sources}
     tokenizers = {spec.tokenizer for spec in config.datasets.values()}
+    unused_tokenizers = [name for name in config.tokenizers if name not in tokenizers]
     tasks = {task for spec in config.runs.values() for task in spec.evaluate}
     return [
         *(Step("clean", Subject("source", name)) for name in config.sources if name not in sources),
-        *(
-            graph.tokenizer_step(config, Subject("tokenizer", name))
-            for name in config.tokenizers
-            if name not in tokenizers
-        ),
+        *(graph.tokenizer_step(config, Subject("tokenizer", name)) for name in unused_tokenizers),
         *(Step("read_task", Subject("task", name)) for name in config.tasks if name not in tasks),
     ]

@@ -1,7 +1,7 @@
 """One command's way to its results: start the work that can run, and plan again whenever some of it ends.
 
-Each step's work goes ahead on its own, so no source waits for another. Only missing work becomes a batch: with nothing
-to do there is none, however large the corpus. Whoever runs the batches, Snakemake or `in_process`, drives this.
+Each step's work goes ahead on its own, so no source waits for another. Only missing work becomes a wave: with nothing
+to do there is none, however large the corpus. Whoever runs the waves, Snakemake or `in_process`, drives this.
 """
 
 import gc
@@ -23,7 +23,7 @@ MOST_ATTEMPTS = 3
 
 
 @dataclass(eq=False)
-class Batch:
+class Wave:
     """Work of one step that starts together. What depends on it is planned again when all of it has ended."""
 
     work: Work
@@ -38,7 +38,7 @@ class Goal:
     result: Result
     current: bool = False
     grounds: Grounds = field(default_factory=Grounds)
-    batches: set[Batch] = field(default_factory=set)  # those that were started for it, and have not ended
+    waves: set[Wave] = field(default_factory=set)  # those that were started for it, and have not ended
     error: UserError | OSError | None = None
 
     @property
@@ -58,10 +58,10 @@ class Schedule:
         """Only `rules` may run, and those in `forced` do their work again. Without `usage`, nothing is written."""
         self.plan = replace(plan, forced=lambda rule, key: rule in forced and not self._times_made[rule, key])
         self.goals: dict[str, Goal] = {}
-        self.running: list[Batch] = []
+        self.running: list[Wave] = []
         self._say, self._usage, self._forced, self._rules = say, usage, forced, rules
         self._told: set[str] = set()
-        self._batch_of: dict[tuple[str, str], Batch] = {}  # by rule and key, while it runs
+        self._wave_of: dict[tuple[str, str], Wave] = {}  # by rule and key, while it runs
         self._times_made: Counter[tuple[str, str]] = Counter()
         self._runs_held_to: dict[str, bool] = {}  # `wanted_runs`, as it was when work last started
         self._data_changed = True
@@ -76,37 +76,37 @@ class Schedule:
         self._save()
         return self.goals[result.path]
 
-    def advance(self) -> list[Batch]:
-        """Give the batches that can start now."""
+    def advance(self) -> list[Wave]:
+        """Give the waves that can start now."""
         if self._runs_held_to != self.plan.wanted_runs:  # a run is held back for the checks of those that follow it
             self._runs_held_to = dict(self.plan.wanted_runs)
             self.plan.forget({Subject("run", name) for name in self.plan.config.runs})
         self._look(self.goals.values())
         # A source that is to be discarded as it goes takes turns, or its downloads would run ahead and fill the disk.
-        taking_turns = {batch.work.step.subject for batch in self.running if self._discards(batch.work.step.subject)}
-        already_running, started = len(self.running), dict[Step, set[Batch]]()
+        taking_turns = {wave.work.step.subject for wave in self.running if self._discards(wave.work.step.subject)}
+        already_running, started = len(self.running), dict[Step, set[Wave]]()
         for goal in self.goals.values():
             try:
                 for step in self.startable(goal):
                     if step not in started and step.subject not in taking_turns:
                         started[step] = self._start(self.plan.work[step])
-                    goal.batches |= started.get(step, set())
+                    goal.waves |= started.get(step, set())
             except UserError as error:
                 goal.error = error
         self._save()
         return self.running[already_running:]
 
-    def end(self, batches: Iterable[Batch]) -> None:
+    def end(self, waves: Iterable[Wave]) -> None:
         """These have succeeded."""
         subjects = set[Subject]()
-        for batch in list(batches):
-            self.running.remove(batch)
-            subjects |= batch.subjects
+        for wave in list(waves):
+            self.running.remove(wave)
+            subjects |= wave.subjects
             for goal in self.goals.values():
-                goal.batches.discard(batch)
-            for key in batch.work.items:
-                del self._batch_of[batch.work.step.rule, key]
-                self._times_made[batch.work.step.rule, key] += 1
+                goal.waves.discard(wave)
+            for key in wave.work.items:
+                del self._wave_of[wave.work.step.rule, key]
+                self._times_made[wave.work.step.rule, key] += 1
         self.plan.ledger.catch_up()
         self.forget(subjects)
 
@@ -120,10 +120,10 @@ class Schedule:
         steps = [step for step in self.plan.work if step in wanted and step.rule in self._rules]
         return [] if goal.error else [step for step in steps if step.rule == "discard" or not goal.current]
 
-    def awaited(self, goal: Goal) -> list[Batch]:
-        """The batches that have to end before a goal is reached, or whose end may bring it nearer."""
+    def awaited(self, goal: Goal) -> list[Wave]:
+        """The waves that have to end before a goal is reached, or whose end may bring it nearer."""
         may_help = set[Subject]() if goal.current or goal.error else goal.grounds.subjects
-        return [batch for batch in self.running if batch in goal.batches or not may_help.isdisjoint(batch.subjects)]
+        return [wave for wave in self.running if wave in goal.waves or not may_help.isdisjoint(wave.subjects)]
 
     def finish(self) -> None:
         """The command has ended with no failure, so `gc` need no longer spare whatever is new."""
@@ -168,13 +168,13 @@ class Schedule:
     def _discards(self, subject: Subject) -> bool:
         return subject.kind == "source" and not self.plan.config.sources[subject.name].keeps_all
 
-    def _start(self, work: Work) -> set[Batch]:
-        """The batches that do this work: those that are at some of it already, and a new one for the rest."""
+    def _start(self, work: Work) -> set[Wave]:
+        """The waves that do this work: those that are at some of it already, and a new one for the rest."""
         rule, subject = work.step.rule, work.step.subject
-        batches = {self._batch_of[rule, key] for key in work.items if (rule, key) in self._batch_of}
-        for batch in batches:
-            batch.subjects.add(subject)
-        keys = [key for key in work.items if (rule, key) not in self._batch_of]
+        waves = {self._wave_of[rule, key] for key in work.items if (rule, key) in self._wave_of}
+        for wave in waves:
+            wave.subjects.add(subject)
+        keys = [key for key in work.items if (rule, key) not in self._wave_of]
         if any(self._times_made[rule, key] >= MOST_ATTEMPTS for key in keys):
             raise UserError(
                 f"{subject}: `{rule}` succeeded {MOST_ATTEMPTS} times, yet its result is still missing. "
@@ -182,10 +182,10 @@ class Schedule:
             )
         if keys:
             rest = replace(work, items={key: work.items[key] for key in keys}, sizes={k: work.sizes[k] for k in keys})
-            batches.add(batch := Batch(rest, any(self.plan.forced(rule, key) for key in keys), {subject}))
-            self._batch_of |= {(rule, key): batch for key in keys}
-            self.running.append(batch)
-        return batches
+            waves.add(wave := Wave(rest, any(self.plan.forced(rule, key) for key in keys), {subject}))
+            self._wave_of |= {(rule, key): wave for key in keys}
+            self.running.append(wave)
+        return waves
 
     def _save(self) -> None:
         if self._usage:

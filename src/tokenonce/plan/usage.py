@@ -5,6 +5,7 @@ import os
 import socket
 import time
 from collections.abc import Sequence
+from itertools import islice
 from pathlib import Path
 from typing import NotRequired, TypedDict, cast
 
@@ -41,7 +42,9 @@ class Usage:
         self.about = {"folder": os.getcwd(), "configs": [str(file.absolute()) for file in config_files]}
         self.about |= {"module": module} if module else {}
         self.path = store.root / "projects" / f"{make_key('project', self.about)[:24]}.json"
-        self._last_saved = (0, False)  # how many records, and whether work was running
+        # A command saves after each look at a result, so what is listed already must cost nothing.
+        self._listed: set[str] | None = None
+        self._records_seen, self._busy = 0, False
         self._me = f"{socket.gethostname()}:{os.getpid()}"  # two commands may run in one project
 
     def save(self, plan: Planner, busy: bool, complete: bool) -> None:
@@ -49,10 +52,15 @@ class Usage:
         for name, value in plan.to_note.items():
             plan.ledger.note(name, value)
         plan.to_note.clear()
-        if complete or self._last_saved != (len(plan.used), busy):
-            saved, self._last_saved = self._read(), (len(plan.used), busy)
-            needs = {f"{kind}/{key}" for kind, key in plan.used}.union(() if complete else saved["needs"])
-            self._write(saved, needs, set() if complete else {*saved["busy"], *[self._me] * busy})
+        if self._listed is None:
+            self._listed = set(self._read()["needs"])
+        found = {f"{kind}/{key}" for kind, key in islice(plan.used, 0 if complete else self._records_seen, None)}
+        self._records_seen = len(plan.used)
+        if complete or busy != self._busy or not found <= self._listed:
+            saved = self._read()
+            self._listed = found if complete else found | self._listed | set(saved["needs"])
+            self._busy = busy
+            self._write(saved, self._listed, set() if complete else {*saved["busy"], *[self._me] * busy})
 
     def finish(self) -> None:
         saved = self._read()

@@ -28,7 +28,7 @@ from tokenonce.workflow.live import LiveGraph
 from tokenonce.workflow.monitor import Monitor
 from tokenonce.workflow.nodes import leave_for_nodes
 from tokenonce.workflow.own_config import given_config
-from tokenonce.workflow.places import LOGS_FOLDER, STORED, JobName, Places
+from tokenonce.workflow.places import JOBS_FOLDER, LOGS_FOLDER, STORED, JobName, Places
 from tokenonce.workflow.preview import PreviewGraph, leave_receipt
 from tokenonce.workflow.result_files import ResultFiles
 from tokenonce.workflow.scores import closing_lines
@@ -46,8 +46,10 @@ class Coordinator:
         self.config, self.cluster = check(self._given)
         self._store = Store(self.config.store)
         self.files = ResultFiles(self.config, places.receipt(JobName(STORED, PREPARED, "all")))
-        self._users_keys = {name: value for name, value in self._given.values.items() if name.startswith(USERS_PREFIX)}
-        config.update({name: value for name, value in self._users_keys.items() if name not in config})
+        # Snakemake does not know the default config file, so the user's rules would lack their keys in it.
+        unseen = self._given.values.keys() - config.keys()
+        self._users_keys = {name: self._given.values[name] for name in unseen if name.startswith(USERS_PREFIX)}
+        config.update(self._users_keys)
         self._schedule: Schedule | None = None
         snakemake.limit_resource("slurm_jobs", self.cluster.max_jobs)
         snakemake.limit_resource("downloads", PARALLEL_DOWNLOADS + 1)  # one source cannot take them all
@@ -84,10 +86,10 @@ class Coordinator:
         try:
             return self._inputs_of_result(rule, path)
         except (UserError, OSError) as error:
-            if not self._snakemake.has_started_jobs:
-                sys.exit(f"tokenonce: {error}")  # Snakemake would wrap an exception in a traceback
-            # An exit would now pass for Ctrl-C, and cancel jobs that have nothing to do with it. So one job fails.
             self._monitor.refuse(str(error))
+            if not self._snakemake.has_started_jobs:
+                sys.exit(1)  # Snakemake would wrap an exception in a traceback
+            # An exit would now pass for Ctrl-C, and cancel jobs that have nothing to do with it. So one job fails.
             self._snakemake.mark_stale(self.files.file_of(path))
             return [self._places.receipt(JobName(self._launch, "refuse", make_key("refusal", str(error))[:8]))]
 
@@ -102,7 +104,8 @@ class Coordinator:
         if succeeded:  # or else jobs may outlive this process, and need their files
             shutil.rmtree(self._places.jobs_folder(self._launch), ignore_errors=True)
             for folder in sorted(LOGS_FOLDER.glob("*"))[:-COMMANDS_LOGGED]:
-                shutil.rmtree(folder, ignore_errors=True)
+                if not (JOBS_FOLDER / folder.name).exists():  # that command has failed, or is still running
+                    shutil.rmtree(folder, ignore_errors=True)
         if self._schedule is None:
             return []
         if succeeded and not self._schedule.running:
@@ -151,11 +154,12 @@ class Coordinator:
         until, omitted = self._stages(flags.until), self._stages(flags.omit_from)
         last = max(map(order.index, until), default=len(order))
         stages = {*order[: last + 1], "discard", "publish"} - omitted
+        names, stage_rules = self.rule_names, {self.rule_names[stage] for stage in STAGES}
         if flags.preview and until:
-            self._snakemake.stop_at(flags.until | {self.rule_names[stage] for stage in stages}, flags.omit_from)
+            later = {names[stage] for stage in STAGES if stage not in stages}
+            self._snakemake.stop_at(flags.until - stage_rules, flags.omit_from | later)
         elif not flags.preview and (until or omitted):
-            ours = {self.rule_names[stage] for stage in STAGES}
-            results = {name for rule, name in self.rule_names.items() if rule.startswith("result_") or rule == PREPARED}
-            stop_at = (flags.until - ours) | (results if until else set())
-            self._snakemake.stop_at(stop_at, (flags.omit_from - ours) | {self.rule_names["stop"]})
+            results = {name for rule, name in names.items() if rule.startswith("result_") or rule == PREPARED}
+            stop_at = (flags.until - stage_rules) | (results if until else set())
+            self._snakemake.stop_at(stop_at, (flags.omit_from - stage_rules) | {names["stop"]})
         return stages

@@ -1,4 +1,4 @@
-"""From a batch to Snakemake's jobs: how many there are, what each asks for, and the files that it starts from."""
+"""From a wave to Snakemake's jobs: how many there are, what each asks for, and the files that it starts from."""
 
 import json
 import shlex
@@ -11,7 +11,7 @@ from tokenonce.config.cluster import Cluster, Queue
 from tokenonce.job.stages import STAGES
 from tokenonce.plan.job_files import job_file
 from tokenonce.plan.planner import Planner
-from tokenonce.plan.schedule import Batch
+from tokenonce.plan.schedule import Wave
 from tokenonce.plan.shares import job_count, share_out
 from tokenonce.plan.steps import Work
 from tokenonce.slurm import request
@@ -74,10 +74,10 @@ def share_among_jobs(work: Work, names: Names, cluster: Cluster, flags: Flags, a
     ]
 
 
-def freeze(job: PlannedJob, batch: Batch, plan: Planner, places: Places, began: float) -> None:
+def freeze(job: PlannedJob, wave: Wave, plan: Planner, places: Places, began: float) -> None:
     path = places.file(job.name, "json").absolute()
     queue = job.queue.as_json() if job.queue and job.is_supervised else None
-    write_json(path, {**job_file(plan, batch, job.keys, began), "queue": queue, "threads": job.threads})
+    write_json(path, {**job_file(plan, wave, job.keys, began), "queue": queue, "threads": job.threads})
     if not job.is_supervised:
         write_text(places.file(job.name, "sh"), request.job_script(job.queue or Queue(), [job.name.stage, str(path)]))
 

@@ -47,7 +47,7 @@ class Launch:
             except (UserError, OSError) as error:
                 sys.exit(f"tokenonce: {error}")  # Snakemake would wrap an exception in a traceback
         else:
-            config.update({k: v for k, v in left_by_coordinator(places)["config"].items() if k not in config})
+            config.update(left_by_coordinator(places)["config"])
         self.resources = {name: self._resource(name) for name in (*SLURM_RESOURCES, "slurm_jobs", "downloads")}
 
     def user_defines_rule(self, name: str) -> bool:

@@ -1,6 +1,6 @@
 """The graph that runs. It holds only work that the store lacks, and grows as that work ends.
 
-A result waits for a checkpoint `replan` after each batch that it needs. When one passes, Snakemake asks for the
+A result waits for a checkpoint `replan` after each wave that it needs. When one passes, Snakemake asks for the
 result's inputs again, and the schedule starts whatever has become possible.
 """
 
@@ -8,7 +8,7 @@ from collections.abc import Callable
 
 from tokenonce.plan.graph import upstream
 from tokenonce.plan.results import Result
-from tokenonce.plan.schedule import Batch
+from tokenonce.plan.schedule import Wave
 from tokenonce.plan.steps import Step
 from tokenonce.workflow.graph import Command, waits_only_for_needs
 from tokenonce.workflow.jobs import Names, PlannedJob, freeze, share_among_jobs
@@ -17,29 +17,29 @@ from tokenonce.workflow.places import JobName
 
 class LiveGraph:
     def __init__(
-        self, command: Command, launch: str, began: float, on_batch: Callable[[Batch, list[PlannedJob]], None]
+        self, command: Command, launch: str, began: float, on_wave: Callable[[Wave, list[PlannedJob]], None]
     ) -> None:
         self.jobs: dict[JobName, PlannedJob] = {}
-        self._command, self._began, self._on_batch = command, began, on_batch
+        self._command, self._began, self._on_wave = command, began, on_wave
         self._names = Names(launch)
         # Work starts only after this checkpoint, by when Snakemake has named every result that it wants.
         self._start, self._stop = self._names.new("replan", "start"), self._names.new("stop", "here")
-        self._checkpoint_of: dict[Batch, JobName] = {}
+        self._checkpoint_of: dict[Wave, JobName] = {}
         self._jobs_before: dict[JobName, list[JobName]] = {self._start: []}  # of each job and checkpoint
         self._latest_jobs: dict[Step, list[JobName]] = {}  # of each step, once they have ended
         self._advanced = False
 
     def inputs_of_result(self, result: Result) -> tuple[bool, list[str]]:
         command, schedule = self._command, self._command.schedule
-        has_news = self._end_batches() | command.take_in_needs() | (result.path not in schedule.goals)
+        has_news = self._end_waves() | command.take_in_needs() | (result.path not in schedule.goals)
         goal = schedule.want(result)
         started = command.snakemake.has_started_jobs
         if started and (has_news or not self._advanced):
-            self._start_batches()
+            self._start_waves()
         if goal.error:
             raise goal.error
         if started:
-            checkpoints = [self._checkpoint_of[batch] for batch in schedule.awaited(goal)]
+            checkpoints = [self._checkpoint_of[wave] for wave in schedule.awaited(goal)]
         else:
             is_idle = (goal.current or waits_only_for_needs(goal)) and not schedule.startable(goal)
             checkpoints = [] if is_idle else [self._start]
@@ -54,25 +54,25 @@ class LiveGraph:
         before = self._jobs_before[name]
         return [self._command.places.receipt(job) for job in before if job.stage in stages or not stages]
 
-    def _end_batches(self) -> bool:
+    def _end_waves(self) -> bool:
         schedule = self._command.schedule
-        ended = [batch for batch in schedule.running if self._command.has_passed(self._checkpoint_of[batch])]
-        for batch in ended:
-            self._latest_jobs[batch.work.step] = self._jobs_before[self._checkpoint_of.pop(batch)]
+        ended = [wave for wave in schedule.running if self._command.has_passed(self._checkpoint_of[wave])]
+        for wave in ended:
+            self._latest_jobs[wave.work.step] = self._jobs_before[self._checkpoint_of.pop(wave)]
         if ended:
             schedule.end(ended)
         return bool(ended)
 
-    def _start_batches(self) -> None:
+    def _start_waves(self) -> None:
         command, plan, self._advanced = self._command, self._command.schedule.plan, True
-        for batch in command.schedule.advance():
-            step = batch.work.step
-            alone = all(other is batch or other.work.step.rule == "publish" for other in command.schedule.running)
-            jobs = share_among_jobs(batch.work, self._names, plan.cluster, command.flags, alone)
+        for wave in command.schedule.advance():
+            step = wave.work.step
+            alone = all(other is wave or other.work.step.rule == "publish" for other in command.schedule.running)
+            jobs = share_among_jobs(wave.work, self._names, plan.cluster, command.flags, alone)
             before = [job for earlier in upstream(plan.config, step) for job in self._latest_jobs.get(earlier, ())]
-            self._checkpoint_of[batch] = self._names.new("replan", f"{step.rule}.{step.name}")
-            self._jobs_before[self._checkpoint_of[batch]] = [job.name for job in jobs]
+            self._checkpoint_of[wave] = self._names.new("replan", f"{step.rule}.{step.name}")
+            self._jobs_before[self._checkpoint_of[wave]] = [job.name for job in jobs]
             for job in jobs:
                 self.jobs[job.name], self._jobs_before[job.name] = job, before
-                freeze(job, batch, plan, command.places, self._began)
-            self._on_batch(batch, jobs)
+                freeze(job, wave, plan, command.places, self._began)
+            self._on_wave(wave, jobs)

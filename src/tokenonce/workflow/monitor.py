@@ -21,7 +21,7 @@ from snakemake_interface_logger_plugins.common import LogEvent
 from tokenonce.config.errors import UserError
 from tokenonce.job.events import EventReader
 from tokenonce.job.stages import STAGES
-from tokenonce.plan.schedule import Batch
+from tokenonce.plan.schedule import Wave
 from tokenonce.workflow.chatter import Chatter
 from tokenonce.workflow.internals import Snakemake
 from tokenonce.workflow.jobs import PlannedJob
@@ -78,9 +78,9 @@ class Monitor(logging.Handler):
     def follow(self, part: Followed) -> None:
         self._followed.append(part)
 
-    def expect(self, batch: Batch, jobs: list[PlannedJob], places: Places, results: Path) -> None:
-        step = batch.work.step
-        progress = StepProgress(f"{step.rule} {step.name}", STAGES[step.rule].unit, batch.work.sizes)
+    def expect(self, wave: Wave, jobs: list[PlannedJob], places: Places, results: Path) -> None:
+        step = wave.work.step
+        progress = StepProgress(f"{step.rule} {step.name}", STAGES[step.rule].unit, wave.work.sizes)
         with self._mutex:
             for job in jobs:
                 events, is_queued = EventReader(places.file(job.name, "events")), job.queue is not None
@@ -107,6 +107,8 @@ class Monitor(logging.Handler):
                 self._start()
             elif event == LogEvent.JOB_INFO and (job := self._by_receipt.get(next(iter(record.output), ""))):
                 job.start(time.time())
+                # Under --retries, what failed before may yet succeed.
+                self._failures = {cause: facts for cause, facts in self._failures.items() if facts[1] != job.log}
                 self._by_id[record.jobid] = job
             elif event == LogEvent.JOB_FINISHED and record.job_id in self._by_id:
                 self._end(self._by_id.pop(record.job_id), succeeded=True)
@@ -121,14 +123,13 @@ class Monitor(logging.Handler):
 
     def _lets_through(self, record: logging.LogRecord) -> bool:
         """Whether Snakemake shows a record on the terminal. Its log file gets them all."""
-        shown = self._verbose or self._chatter.is_for_people(record, self._is_dry_run or not self._has_jobs(record))
+        is_starting = getattr(record, "event", None) == LogEvent.WORKFLOW_STARTED
+        is_preview = self._is_dry_run or not (self._is_running or is_starting)
+        shown = self._verbose or self._chatter.is_for_people(record, is_preview)
         if shown:
             with self._mutex:
                 self._terminal.clear()
         return bool(shown)
-
-    def _has_jobs(self, record: logging.LogRecord) -> bool:
-        return self._is_running or (getattr(record, "event", None) == LogEvent.WORKFLOW_STARTED)
 
     def _start(self) -> None:
         self._is_running = True
@@ -197,4 +198,4 @@ class Monitor(logging.Handler):
                     self._terminal.line(line)
             self._show_failures(older_than=time.time())
             if shown_before and not succeeded:
-                self._terminal.line(f"Not everything was made: see the {len(shown_before)} failure(s) above.")
+                self._terminal.line("Not every result was made, for the reasons given above.")

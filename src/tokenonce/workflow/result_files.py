@@ -22,6 +22,7 @@ class ResultFiles:
 
     def __post_init__(self) -> None:
         self.folder = os.path.normpath(self.config.results)
+        self._prefix = "" if self.folder == "." else f"{self.folder}/"
         self.results = results_of(self.config)
         # Other paths that come with a result. Its files may be asked for too, if it is a folder.
         self._parts = {JOURNAL: REPORT} | {f"datasets/{name}": manifest_path(name) for name in self.config.datasets}
@@ -32,7 +33,7 @@ class ResultFiles:
         self._folders = [path for path in self.results if re.fullmatch(r"runs/.*/model|datasets/.*/export/.*", path)]
 
     def file_of(self, path: str) -> str:
-        return self.prepared_receipt if path == PREPARED else f"{self.folder}/{path}"
+        return self.prepared_receipt if path == PREPARED else self._prefix + path
 
     def targets(self, rule: str) -> list[str]:
         """The inputs of the rule `all` or `prepare`."""
@@ -51,7 +52,7 @@ class ResultFiles:
             found = [match for path in self.results if (match := matcher.fullmatch(path))]
             names = {name: one_of(dict.fromkeys(match[name] for match in found)) for name in matcher.groupindex}
             constrained = template.format_map({name: f"{{{name},{choices}}}" for name, choices in names.items()})
-        return f"{self.folder.replace('{', '{{').replace('}', '}}')}/{constrained}"
+        return self._prefix.replace("{", "{{").replace("}", "}}") + constrained
 
     def result_at(self, path: str) -> Result:
         """The result that a path under the results is, or comes with."""

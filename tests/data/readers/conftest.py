@@ -1,3 +1,4 @@
+import importlib
 from dataclasses import dataclass
 
 import pytest
@@ -58,4 +59,6 @@ def files(tmp_path):
 @pytest.fixture
 def tiny_blocks(monkeypatch):
     """Blocks end every few bytes, so that short inputs meet every kind of boundary."""
+    for reader in ("columnar", "records", "unpack"):  # one that loaded from here on would keep the small size for good
+        importlib.import_module(f"tokenonce.data.readers.{reader}")
     monkeypatch.setattr("tokenonce.data.readers.content.BLOCK_BYTES", 5)
