@@ -11,7 +11,7 @@ demo: install
 
 # One worker more than there are cores, since the Slurm tests mostly wait.
 test: .venv/tested-with
-	$(BIN)/pytest -n $$(($(CORES) + 1)) --dist loadgroup --durations 15
+	$(BIN)/pytest -n $$(($(CORES) + 1)) --dist loadgroup --no-loadscope-reorder --durations 15
 
 lint: .venv/tested-with
 	$(BIN)/ruff check .

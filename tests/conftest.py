@@ -1,4 +1,5 @@
 import copy
+import gc
 import os
 import shutil
 from pathlib import Path
@@ -17,6 +18,10 @@ settings.register_profile(
 )
 settings.load_profile("seeded")
 
+# These start first, so that no core idles while the last of them ends.
+LONGEST_GROUPS = ["slurm", "train-test_ranks", "workflow-test_never_twice", "workflow-test_own_rules"]
+LONGEST_GROUPS += ["workflow-test_packaging", "workflow-test_faults", "workflow-test_resume", "workflow-test_recipes"]
+
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
@@ -24,6 +29,9 @@ def pytest_collection_modifyitems(items):
     for item in items:
         if not item.get_closest_marker("xdist_group"):
             item.add_marker(pytest.mark.xdist_group(f"{item.path.parent.name}-{item.path.stem}"))
+    places = {group: place for place, group in enumerate(LONGEST_GROUPS)}
+    items.sort(key=lambda item: places.get(item.get_closest_marker("xdist_group").args[0], len(places)))
+    gc.freeze()  # the collector need not search torch's modules again and again
 
 
 @pytest.fixture

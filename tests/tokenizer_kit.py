@@ -113,7 +113,8 @@ def reference(definition):
 
 def expected(tokenizer, texts, start=None, end=END):
     before, after = ([tokenizer.token_to_id(token)] if token else [] for token in (start, end))
-    return [before + each.ids + after for each in tokenizer.encode_batch_fast(texts, add_special_tokens=False)]
+    encodings = tokenizer.encode_batch_fast(texts, add_special_tokens=False)
+    return [before + encoding.ids + after for encoding in encodings]
 
 
 def stored(encoder, texts):

@@ -1,6 +1,7 @@
 """The real `snakemake` command, forked from a process that has imported it. Its imports take longer than most tests."""
 
 import atexit
+import gc
 import multiprocessing
 import os
 import signal
@@ -10,7 +11,10 @@ import threading
 
 _CONTEXT = multiprocessing.get_context("forkserver")
 _CONTEXT.set_forkserver_preload(
-    ["snakemake.cli", "snakemake_executor_plugin_slurm", "tokenonce.workflow.coordinator", "tokenonce.workflow.launch"]
+    [
+        *("snakemake.cli", "snakemake.report.html_reporter", "snakemake_executor_plugin_slurm", "smart_open", "yte"),
+        *("tokenonce.workflow.coordinator", "tokenonce.workflow.launch"),
+    ]
 )
 
 
@@ -30,6 +34,7 @@ def run_snakemake(command, folder, environment, seconds):
 def _main(command, folder, environment, output):
     from snakemake.cli import main
 
+    gc.freeze()  # searching the inherited objects for garbage would copy every page
     os.setsid()
     os.chdir(folder)
     os.environ.clear()

@@ -86,13 +86,13 @@ def test_ranks_know_their_place_and_done_work_is_not_submitted_unless_forced(slu
     output = project.run(supervisor(project, "finish", request={"nodes": 2, "gpus_per_node": 2}, **options)).output
     assert "] training" in output
     ranks = [json.loads((project.folder / f"rank-{rank}.json").read_text()) for rank in range(4)]
-    places = [(each["host"], each["LOCAL_RANK"], each["A"]) for each in ranks]
+    places = [(rank["host"], rank["LOCAL_RANK"], rank["A"]) for rank in ranks]
     assert places == [("g1", "0", "0"), ("g1", "1", "1"), ("g2", "0", "2"), ("g2", "1", "3")]
     shared = {"WORLD_SIZE": "4", "LOCAL_WORLD_SIZE": "2", "MASTER_ADDR": "g1", "MASTER_PORT": ranks[0]["MASTER_PORT"]}
     shared |= {"TOKENONCE_THREADS": "2", "TOKENONCE_DEVICE": "cpu", "CUDA_VISIBLE_DEVICES": "0,1"}
-    for each in ranks:
-        assert each.items() >= (shared | {"B": "wrapped", "C": "extra"}).items()
-        assert "MKL_NUM_THREADS" not in each
+    for rank in ranks:
+        assert rank.items() >= (shared | {"B": "wrapped", "C": "extra"}).items()
+        assert "MKL_NUM_THREADS" not in rank
     assert ranks[0]["SLURM_JOB_NAME"].startswith("train-small-")
 
     project.run(supervisor(project, "finish"))
@@ -122,7 +122,7 @@ def test_evaluation_takes_one_gpu_and_resubmits_only_what_is_left(project):
 )
 def test_a_real_failure_stops_with_its_cause(slurm, project, plan, options, jobs, words):
     project.run(supervisor(project, plan, **options), ok=False)
-    assert [errors(project).count(each) for each in words] == [1] * len(words), errors(project)
+    assert [errors(project).count(phrase) for phrase in words] == [1] * len(words), errors(project)
     assert submitted(project) == jobs
     slurm.until(lambda: not slurm.queue(project), 30)
 

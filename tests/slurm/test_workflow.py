@@ -50,7 +50,9 @@ OWN_RULES = """
 import tokenonce
 
 rule everything:
-    input: "results/report.html", "results/own.txt"
+    input:
+        "results/own.txt", "results/datasets/main/manifest.json", "results/runs/wide/metrics.json",
+        expand("results/runs/{run}/log.jsonl", run=["timed", "requeued", "cancelled"]),
 
 include: tokenonce.SNAKEFILE
 queue = dict(slurm_partition="cpu", slurm_account="abc@cpu", runtime=5, mem_mb=0, slurm_jobs=1)
@@ -150,12 +152,13 @@ def test_accounting_shows_each_stage_on_its_partition(slurm, first):
 
 
 def test_the_users_own_rules_run_on_nodes_before_and_after_ours(first):
-    assert (first.project.folder / "results/own.txt").read_text().startswith("hello c1 config.json")
+    greeting, host, *files = (first.project.folder / "results/own.txt").read_text().split()
+    assert (greeting, host) == ("hello", "c1") and "model.safetensors" in files
 
 
 def test_the_journal_names_each_jobs_slurm_job_and_what_it_used(slurm, first):
     accounts = {job["JobID"]: job["JobName"] for job in slurm.jobs(first.project)}
-    assert first.outcome.jobs["train"] == first.outcome.jobs["evaluate"] == len(first.config["runs"])
+    assert first.outcome.jobs["train"] == len(first.config["runs"]) and first.outcome.jobs["evaluate"] == 1
     for entry in first.outcome.entries:
         assert entry["status"] == "done" and entry["cpu_seconds"] > 0 and entry["peak_memory"] > 10**7
         on_gpu = entry["rule"] in ("train", "evaluate")
@@ -165,8 +168,7 @@ def test_the_journal_names_each_jobs_slurm_job_and_what_it_used(slurm, first):
 
 def test_editing_the_config_does_not_affect_queued_jobs(first):
     assert len(first.project.documents()) == 60
-    for run in first.config["runs"]:
-        assert first.project.result(f"runs/{run}/metrics.json")["validation"]["loss"] > 0
+    assert first.project.result("runs/wide/metrics.json")["validation"]["loss"] > 0
 
 
 def test_slurm_never_holds_more_than_max_jobs(first):
@@ -220,7 +222,7 @@ def test_a_gpu_job_that_finds_no_gpu_fails_and_says_why(slurm, first):
 def test_a_killed_coordinator_adopts_its_job_and_ctrl_c_cancels_it(slurm, first):
     project, moved = first.project, ["--set-resources", "train:slurm_partition=gpu_requeue", "train:runtime=9"]
     (project.folder / "timed.first").unlink()
-    command = project.snakemake_command("results/runs/timed/metrics.json", "-R", "train", *moved, *first.arguments)
+    command = project.snakemake_command("results/runs/timed/log.jsonl", "-R", "train", *moved, *first.arguments)
     with project.start(command) as killed:
         (job,) = slurm.until(lambda: slurm.queue(project))
         os.killpg(killed.pid, signal.SIGKILL)

@@ -12,8 +12,8 @@ def test_after_kill_9_the_same_command_ends_with_the_weights_of_an_unbroken_run(
     """Dropout is on, and an epoch is some 30 steps."""
     lab, unbroken = Lab(tmp_path / "killed", documents=12), Lab(tmp_path / "unbroken", documents=12)
     run = small_run(steps=STEPS, execution={"checkpoint_every": 40})
-    for each in (lab, unbroken):
-        each.config["datasets"]["main"]["validation"] = 0
+    for project in (lab, unbroken):
+        project.config["datasets"]["main"]["validation"] = 0
     unbroken.make(a=run)
     lab.make(until="train", a=run)
 

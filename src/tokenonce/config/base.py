@@ -121,7 +121,7 @@ def _restore(kind: Any, value: Any) -> Any:
     if value is None:
         return None
     if get_origin(kind) is tuple:
-        return tuple(_restore(get_args(kind)[0], each) for each in value)
+        return tuple(_restore(get_args(kind)[0], member) for member in value)
     if get_origin(kind) is dict:
-        return {name: _restore(get_args(kind)[1], each) for name, each in value.items()}
+        return {name: _restore(get_args(kind)[1], member) for name, member in value.items()}
     return kind.restore(value) if isinstance(kind, type) and issubclass(kind, Section) else value

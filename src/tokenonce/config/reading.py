@@ -32,9 +32,9 @@ def _parse_values(value: Any) -> list[str]:
     if isinstance(value, dict):
         raise ValueError("should be a value or a list. Name a nested field with dots, as in `meta.language: en`")
     values = as_list(value)
-    if not values or any(each is None or isinstance(each, dict | list) for each in values):
+    if not values or any(choice is None or isinstance(choice, dict | list) for choice in values):
         raise ValueError(f"should be at least one text, number, true or false, not {value!r}")
-    return [str(each) for each in values]
+    return [str(choice) for choice in values]
 
 
 def _refuse_typed_escapes(text: str | None, *at: str) -> None:

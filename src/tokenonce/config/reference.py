@@ -81,7 +81,7 @@ def _type_name(kind: Any) -> str:
     kind = without_none(kind)
     origin, arguments = get_origin(kind), get_args(kind)
     if origin is Annotated:
-        labels = [each.label for each in arguments[1:] if isinstance(each, Parse) and each.label]
+        labels = [note.label for note in arguments[1:] if isinstance(note, Parse) and note.label]
         return labels[-1] if labels else _type_name(arguments[0])
     if origin is Literal:
         return ", ".join(f"`{choice}`" for choice in arguments)

@@ -68,7 +68,7 @@ class Questions(Reading):
     first_label: Whole = setting("The number that stands for the first choice. Set it to 1 if labels count from 1.", 0)
 
     def recipe(self) -> Json:
-        return self.keyed(*(each.name for each in fields(Questions)))
+        return self.keyed(*(field.name for field in fields(Questions)))
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -8,10 +8,10 @@ from string import Formatter
 def parse_template(template: str) -> tuple[tuple[str, str | None, str], ...]:
     """Parts of literal text, the field after it, and the template for that field's items. Raises ValueError."""
     parts = []
-    for literal, field, each, conversion in Formatter().parse(template):
-        if conversion or (each and not template_fields(each)):
+    for literal, field, of_item, conversion in Formatter().parse(template):
+        if conversion or (of_item and not template_fields(of_item)):
             raise ValueError(f"in {{{field}…}}, only a colon and a template for each item may follow the name")
-        parts.append((literal, field and field.replace("[", ".").replace("]", ""), each or ""))
+        parts.append((literal, field and field.replace("[", ".").replace("]", ""), of_item or ""))
     return tuple(parts)
 
 

@@ -2,6 +2,7 @@
 
 import errno
 import functools
+import gc
 import os
 import resource
 import socket
@@ -19,6 +20,9 @@ from tokenonce.job.stages import STAGES, Stage
 def run_stage(name: str, path: Path) -> int:
     """Run a job as this process's whole purpose, and give an exit status."""
     stage = STAGES[name]
+    # torch and transformers are 350,000 objects. Searching them for garbage, as they are imported and again at
+    # the exit, takes a fifth of a short job's time.
+    gc.set_threshold(*gc.get_threshold()[:2], 100)
     if stage.place != "download":
         os.environ["HF_HUB_OFFLINE"] = "1"
     if "SLURM_JOB_ID" in os.environ:
@@ -28,6 +32,7 @@ def run_stage(name: str, path: Path) -> int:
     finally:
         # The children of a GPU job are its ranks, which report for themselves.
         append_event(events_path(path), {"usage": _usage(with_children=stage.place != "gpu")})
+        gc.freeze()
 
 
 def run_job(path: Path, work: Callable[[Job], None]) -> int:

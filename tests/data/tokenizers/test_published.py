@@ -1,13 +1,14 @@
 """Published tokenizers give the reference's ids, in the store and through `AutoTokenizer` beside any model."""
 
 import json
+import re
 import shutil
 from functools import cache
 from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
-from huggingface_hub import snapshot_download
+from huggingface_hub import hf_hub_download, list_repo_files
 from project import paragraphs, prose
 from tokenizer_kit import AWKWARD, expected, reference, stored
 
@@ -24,12 +25,15 @@ PUBLISHED = {  # start, end, mask, engine
     "FacebookAI/xlm-roberta-base": ("<s>", "</s>", "<mask>", "tokenizers"),
     "HuggingFaceTB/SmolLM2-135M-Instruct": (None, "<|im_end|>", None, "gigatoken"),
 }
+TOKENIZER_FILE = re.compile(r"\w*token\w*\.json|vocab\.\w+|merges\.txt|config\.json")
 
 
 @cache
 def fetched(name):
     try:
-        return Path(snapshot_download(name, allow_patterns=["*token*.json", "vocab.*", "merges.txt", "config.json"]))
+        files = filter(TOKENIZER_FILE.fullmatch, list_repo_files(name))
+        (folder,) = {Path(hf_hub_download(name, file)).parent for file in files}
+        return folder
     except Exception as error:
         pytest.skip(f"cannot fetch {name} from the Hub: {type(error).__name__}")
 
