@@ -1,6 +1,7 @@
 """Snakemake's own flags, and mistakes in the config, as a user meets them."""
 
 import hashlib
+import shutil
 
 import numpy as np
 from project import prose, reference_ids
@@ -33,7 +34,8 @@ def test_stopping_early_and_asking_for_one_result(project):
     assert not (project.folder / "results/datasets/main").exists()
     project.snakemake("--omit-from", "assemble")
     assert len(project.made("dataset")) == 1 < len(project.made("shard"))
-    assert "did you mean 'datasets/main/" in project.snakemake("results/datasets/mian/manifest.json", ok=False).output
+    mistaken = project.snakemake("results/datasets/mian/manifest.json", ok=False)
+    assert "did you mean 'results/datasets/main/manifest.json'?" in mistaken.output
 
     project.snakemake("prepare")
     manifest = project.result("datasets/main/manifest.json")
@@ -79,6 +81,14 @@ def test_forcing_a_result_writes_it_again_and_does_no_other_work(trained):
     paths[0].write_text("edited by hand")
     assert not trained.snakemake("results/runs/a/metrics.json", "--force").jobs
     assert trained.validation("a") and paths[1].stat().st_ino == inodes[1]
+
+
+def test_touch_makes_no_stale_result_current(trained):
+    trained.write_jsonl("data/a.jsonl", prose(61))
+    shutil.rmtree(trained.folder / "results/datasets/main/export/huggingface", ignore_errors=True)
+    for flags in ([], ["--forceall"]):
+        assert not trained.snakemake("--touch", *flags).jobs
+    assert trained.snakemake("-n").planned.keys() >= {"pretokenize", "export", "train", "result_report"}
 
 
 def test_a_users_rule_stops_with_ours_and_theirs_may_be_the_stop(project):

@@ -67,6 +67,19 @@ def test_the_default_file_gives_the_users_keys_to_their_rules(project):
     assert (config["store"], mine["type"]) == ("elsewhere", "gpt2")
 
 
+@pytest.mark.parametrize("order", [1, -1])
+def test_a_configfile_line_before_or_after_workdir(project, order):
+    project.write("mine.yaml" if order == 1 else "work/mine.yaml", TYPED.format(length="steps"))
+    project.own_workflow(SHOW.format(before="\n        ".join(['configfile: "mine.yaml"', 'workdir: "work"'][::order])))
+    assert_as_typed(seen(project)[0])
+
+
+def test_a_configfile_line_after_the_include_gets_a_notice(project):
+    project.configure(project.small_corpus(20))
+    project.own_workflow(SHOW.format(before="") + '        configfile: "mine.yaml"\n')
+    assert "mine.yaml is ignored. Move its `configfile:` line" in project.snakemake("prepare", "-n").output
+
+
 def test_a_config_made_in_python_inherits_nothing_from_the_demo(project):
     project.own_workflow(SHOW.format(before='config["sources"] = {"mine": {"path": "data"}}'))
     config, _ = seen(project)

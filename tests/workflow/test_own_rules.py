@@ -1,5 +1,6 @@
 """A user's own rules before and after ours, under `include` and `module`."""
 
+import gzip
 import json
 import re
 import shutil
@@ -61,7 +62,47 @@ def test_every_documented_path_is_an_input(trained):
     shutil.rmtree(trained.folder / "results")
     assert trained.snakemake("results/figure.txt").jobs == {"export": 2}
     assert (trained.folder / "results/figure.txt").read_text().split() == sorted(f"results/{path}" for path in paths)
-    assert "did you mean 'datasets/main/export/nanogpt/train.bin'?" in trained.snakemake("never", ok=False).output
+    assert "mean 'results/datasets/main/export/nanogpt/train.bin'?" in trained.snakemake("never", ok=False).output
+
+
+def test_a_users_rule_may_write_into_a_results_folder(trained):
+    trained.own_workflow(f"""{INCLUDE}
+        rule convert:
+            input: "results/runs/{{r}}/model/config.json"
+            output: "results/runs/{{r}}/model/model.gguf"
+            shell: "cp {{input}} {{output}}"
+
+        rule pack:
+            input: "{{file}}"
+            output: "{{file}}.gz"
+            shell: "gzip < {{input}} > {{output}}"
+    """)
+    export = trained.folder / "results/datasets/main/export/nanogpt"
+    shutil.rmtree(export, ignore_errors=True)
+    targets = ["results/runs/a/model/model.gguf", "results/datasets/main/export/nanogpt/train.bin.gz"]
+    assert trained.snakemake(*targets).jobs == {"export": 1}
+    assert gzip.decompress((export / "train.bin.gz").read_bytes()) == (export / "train.bin").read_bytes()
+    assert trained.result("runs/a/model/model.gguf")["n_layer"] == 1
+    assert "Nothing to be done" in trained.snakemake(*targets).output
+
+
+def test_a_dry_run_shows_the_rules_behind_a_report_that_will_change(trained):
+    trained.own_workflow(f"""{INCLUDE}
+        rule send:
+            input: "results/report.html", "results/summary.csv"
+            output: "sent"
+            shell: "touch {{output}}"
+    """)
+    trained.write("sent", "")
+    assert not trained.snakemake("sent", "-n").planned
+    trained.write_jsonl("data/a.jsonl", prose(61))
+    assert trained.snakemake("sent", "-n").planned.keys() >= {"train", "result_report", "result_summary", "send"}
+
+
+def test_needs_that_no_rule_makes_are_named(project):
+    project.configure({"sources": {"made": {"path": "made/*.jsonl", "needs": ["maed"]}}})
+    output = project.snakemake(ok=False).output
+    assert "MissingInputException" in output and "source 'made' needs maed, which no rule makes" in output
 
 
 def test_a_users_rule_follows_the_result(project):
@@ -161,7 +202,8 @@ def test_as_a_module(project):
     assert (project.folder / "both.txt").read_text() == "[1, 2] 2\n" and (project.folder / "hooked").exists()
     assert project.documents() == reference_ids(prose(20))
     assert len(json.loads((project.folder / "other/datasets/main/manifest.json").read_text())["shards"]) > 1
-    assert project.snakemake("lm_prepare", "-R", "lm_clean").jobs == {"clean": 1}
+    forced = project.snakemake("lm_prepare", "-R", "lm_clean")
+    assert forced.jobs == {"clean": 1} and "lm_clean docs: done" in forced.output
     assert len(list(project.folder.glob("store/projects/*"))) == 2
     assert "dataset `main`: ready" in project.tokenonce("status", "--configfile", "mine.yaml", "--section", "lm").output
 

@@ -38,7 +38,7 @@ def test_neither_loading_nor_an_earlier_commands_steps_count_towards_the_rate():
     assert progress.done == 600
     progress.update(report("a", 590, 1000, resumed_at=590), 100)
     progress.update(report("a", 1000, 1000, resumed_at=590, finished=True), 250)
-    assert progress.finished(250) == "done, 500 steps in 4 min, 2 steps/s, loss 3.2"
+    assert progress.finished(250) == "done, 500 steps in 4 min, loss 3.2"
 
 
 @given(st.lists(st.tuples(st.sampled_from("abc"), st.integers(0, 2000), st.none() | st.integers(0, 2000))))

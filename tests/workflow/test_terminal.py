@@ -3,6 +3,7 @@
 import os
 import pty
 import re
+import signal
 import subprocess
 import time
 
@@ -71,6 +72,21 @@ def test_a_job_that_is_killed_has_a_line_too(project):
     outcome = project.snakemake("prepare", "--cores", "1", ok=False)
     assert "tokenonce: source 'docs': `clean` was killed" in outcome.output and "Raise `memory`" in outcome.output
     assert [(e["rule"], e["cpu_seconds"]) for e in outcome.entries if e["status"] == "failed"] == [("clean", None)]
+
+
+def test_ctrl_c_is_no_crash(project):
+    began = project.folder / "began"
+    with_own_step(project, f"import time\ndef step(text):\n    open('{began}', 'a').write('x')\n    time.sleep(20)\n")
+    project.settle(until="clean")
+    with project.start(["env", "--default-signal=INT", *project.snakemake_command("prepare")]) as process:
+        while process.poll() is None and not began.exists():
+            time.sleep(0.05)
+        os.killpg(process.pid, signal.SIGINT)
+        output = process.stdout.read()
+    ours = [line for line in output.splitlines() if line.startswith("tokenonce: ")]
+    assert ours == ["tokenonce: interrupted. The same command carries on from what was saved."], output
+    assert len(began.read_text()) <= 2, "a worker went on to another piece"
+    assert (project.journal()[-1]["rule"], project.journal()[-1]["status"]) == ("clean", "failed")
 
 
 def test_a_mistake_found_after_jobs_have_started_ends_no_other_job(project):

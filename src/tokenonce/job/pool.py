@@ -1,6 +1,8 @@
 """Spreading a job's items over the cores that Slurm gave it."""
 
 import multiprocessing
+import os
+import signal
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
@@ -25,4 +27,7 @@ def run_in_processes(function: Callable[[Item], None], items: list[Item], proces
 
 
 def _call(item: Item) -> None:
-    _inherited[0](item)
+    try:
+        _inherited[0](item)
+    except KeyboardInterrupt:  # the pool would take it for this item's failure, and hand over the next
+        os._exit(128 + signal.SIGINT)

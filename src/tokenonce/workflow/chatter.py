@@ -10,7 +10,8 @@ from snakemake_interface_logger_plugins.common import LogEvent
 
 from tokenonce.workflow.places import JOBS_FOLDER, LOGS_FOLDER
 
-_ALWAYS_SHOWN = ("Nothing to be done", "Terminating processes", "Will exit after finishing")
+INTERRUPTED = "Terminating processes"
+_ALWAYS_SHOWN = ("Nothing to be done", INTERRUPTED, "Will exit after finishing")
 _FINAL_ERRORS = ("Exiting because a job execution failed", "At least one job did not complete successfully")
 _OUR_FILES = (f"{JOBS_FOLDER}/", f"{LOGS_FOLDER}/")
 _NO_PROVENANCE = re.compile(r"Rules with missing metadata: (.*)")
@@ -38,7 +39,7 @@ class Chatter:
         if self.ends_command(record) and any(words in message for words in _FINAL_ERRORS):
             return self._users_job_failed
         if any(folder in message for folder in _OUR_FILES):
-            return False
+            return self.ends_command(record)
         is_snakemakes = any(part.startswith("snakemake") for part in Path(record.pathname).parts[-4:-1])
         return record.levelno >= logging.WARNING or message.startswith(_ALWAYS_SHOWN) or not is_snakemakes
 

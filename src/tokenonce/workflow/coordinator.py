@@ -8,6 +8,8 @@ from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
+from snakemake.io import ancient
+
 from tokenonce.config.base import Json
 from tokenonce.config.errors import UserError
 from tokenonce.config.load import USERS_PREFIX, check
@@ -16,7 +18,7 @@ from tokenonce.plan.planner import Planner
 from tokenonce.plan.results import PREPARED
 from tokenonce.plan.schedule import Schedule
 from tokenonce.plan.shares import PARALLEL_DOWNLOADS
-from tokenonce.plan.steps import Subject
+from tokenonce.plan.steps import NEEDS, Subject
 from tokenonce.plan.usage import Usage
 from tokenonce.store import Store
 from tokenonce.store.files import view_stamp
@@ -27,7 +29,7 @@ from tokenonce.workflow.internals import Flags, Snakemake
 from tokenonce.workflow.live import LiveGraph
 from tokenonce.workflow.monitor import Monitor
 from tokenonce.workflow.nodes import leave_for_nodes
-from tokenonce.workflow.own_config import given_config
+from tokenonce.workflow.own_config import given_config, holds_our_settings
 from tokenonce.workflow.places import JOBS_FOLDER, LOGS_FOLDER, STORED, JobName, Places
 from tokenonce.workflow.preview import PreviewGraph, leave_receipt
 from tokenonce.workflow.result_files import ResultFiles
@@ -43,6 +45,7 @@ class Coordinator:
         self._began = time.time()
         self._launch = f"{time.strftime('%Y%m%d-%H%M%S')}-{os.getpid()}"
         self._given = given_config(snakemake, config)
+        self._files_named = len(snakemake.config_files()[0])
         self.config, self.cluster = check(self._given)
         self._store = Store(self.config.store)
         self.files = ResultFiles(self.config, places.receipt(JobName(STORED, PREPARED, "all")))
@@ -69,6 +72,9 @@ class Coordinator:
                 f"the workflow lacks the rule `{missing[0]}`, or has moved its output. Write `use rule * from` with no "
                 "`exclude`, and in place of the module's `prefix`, set `store` and `results` in its config."
             )
+        for file in [] if self._places.module else self._snakemake.config_files()[0][self._files_named :]:
+            if holds_our_settings(self._snakemake, file):
+                self._monitor.tell(f"{file.name} is ignored. Move its `configfile:` line above the `include`.")
         flags, ledger, needs_made = self._flags, Ledger(), set[Subject]()
         usage = None if flags.preview else Usage(self._store, self._given.files, self._places.module)
         if not flags.preview:
@@ -79,10 +85,13 @@ class Coordinator:
         command = Command(self._snakemake, flags, self._places, self._schedule, self._checkpoints, needs_made)
         if flags.preview:
             return PreviewGraph(command, self.files.file_of)
-        expect = partial(self._monitor.expect, places=self._places, results=Path(self.files.folder))
+        expect = partial(self._monitor.expect, self.rule_names, places=self._places, results=Path(self.files.folder))
         return LiveGraph(command, self._launch, self._began, expect)
 
     def inputs_of_result(self, rule: str, path: str) -> list[str]:
+        if self._flags.touch:  # it is for the user's rules, since no time of a file makes a result current
+            self._snakemake.stop_forcing(self.rule_names.values())
+            return []
         try:
             return self._inputs_of_result(rule, path)
         except (UserError, OSError) as error:
@@ -114,6 +123,10 @@ class Coordinator:
 
     def explain_missing(self, file: str) -> str | None:
         """Snakemake has found no rule for a file."""
+        for kind, locations in (("source", self.config.sources), ("task", self.config.tasks)):
+            for name, location in locations.items():
+                if file in location.needs:
+                    return f"{kind} '{name}' needs {file}, which no rule makes. Correct `needs`, or add the rule."
         return None if os.path.relpath(file, self.files.folder).startswith("..") else self.files.no_result(file)
 
     @cached_property
@@ -125,21 +138,27 @@ class Coordinator:
         assert self._schedule
         is_forced = file in self._flags.forced_files or self.rule_names[rule] in self._flags.forced_rules
         if result.path not in self._schedule.goals and not self._flags.preview:
-            self._snakemake.forget_provenance(file)
+            self._snakemake.forget_provenance(self.files.file_of(result.path))
             if is_forced:  # without its stamp, it is written again
                 view_stamp(Path(self.files.file_of(result.path))).unlink(missing_ok=True)
                 self._schedule.forget({result.subject})
+        may_be_the_users = False
         if path != result.path:
             self._snakemake.allow_nested_outputs()
+            may_be_the_users = self._snakemake.give_way(self.rule_names[rule], file)
         is_stale, inputs = graph.inputs_of_result(result)
         if is_stale or (is_forced and self._flags.preview):
             self._snakemake.mark_stale(file)
         elif self._schedule.goals[result.path].current:
             if path == PREPARED:
                 leave_receipt(file)
-            self.files.check_exists(path, result)
+            if not may_be_the_users:
+                self.files.check_exists(path, result)
             self._snakemake.mark_current(file)
-        return inputs
+        if self._flags.preview and (is_stale or is_forced):
+            return inputs  # behind an ancient input that is to be made, Snakemake would not see that it is stale
+        # Only the user's own rules can make a result stale without the planner knowing.
+        return [needed if f"/{NEEDS}/" in needed else ancient(needed) for needed in inputs]
 
     def _stages(self, names: set[str]) -> set[str]:
         return {stage for stage in STAGES if self.rule_names[stage] in names}

@@ -19,6 +19,7 @@ class Flags:
     """What the command asks for. Rules go by the names that they have in the user's workflow."""
 
     preview: bool  # -n, --dag, --summary and the like: nothing will run
+    touch: bool
     on_slurm: bool
     cores: int
     forced_rules: set[str]
@@ -30,6 +31,7 @@ class Flags:
 class Snakemake:
     def __init__(self, workflow: Any) -> None:
         self._workflow = workflow
+        self._given_files = list(workflow.config_settings.configfiles)  # until nodes are given copies
 
     @property
     def is_coordinator(self) -> bool:
@@ -46,6 +48,7 @@ class Snakemake:
         workflow, dag = self._workflow, self._workflow.dag
         return Flags(
             preview=workflow.executor_plugin is None or workflow.dryrun or workflow.touch,
+            touch=bool(workflow.executor_plugin and workflow.touch),
             on_slurm="slurm" in type(getattr(workflow, "executor_settings", None)).__module__,  # in a dry run too
             cores=workflow.resource_settings.cores or 1,
             forced_rules={rule.name for rule in dag.forcerules},
@@ -73,8 +76,10 @@ class Snakemake:
 
     def config_files(self) -> tuple[list[Path], list[Path]]:
         """Those of `configfile:` lines so far, and those after --configfile. Test: test_own_config.py."""
-        given = list(self._workflow.config_settings.configfiles)
-        return [Path(file) for file in self._workflow.configfiles[len(given) :]], given
+        given = self._given_files
+        named = [Path(file) for file in self._workflow.configfiles[len(given) :]]
+        before_workdir = [Path(self._workflow.workdir_init, file) for file in named]
+        return [first if first.exists() else file for first, file in zip(before_workdir, named, strict=True)], given
 
     def config_overrides(self) -> Json:
         """What follows --config. Test: test_own_config.py."""
@@ -131,6 +136,16 @@ class Snakemake:
         from snakemake.io import IOFile
 
         self._workflow.persistence.cleanup_metadata(IOFile(path))
+
+    def give_way(self, name: str, file: str) -> bool:
+        """Let other rules that can make a file go before this one, and give whether there are any.
+
+        Test: test_a_users_rule_may_write_into_a_results_folder.
+        """
+        others = [rule.name for rule in self._workflow.rules if rule.name != name and rule.is_producer(file)]
+        order = self._workflow._ruleorder.order
+        order[:0] = [[other, name] for other in others if [other, name] not in order]  # later clauses, the user's, win
+        return bool(others)
 
     def allow_nested_outputs(self) -> None:
         """A result's folder and a file in it may both be asked for. Test: test_every_documented_path_is_an_input."""

@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING, Any
 from tokenonce.config.base import Json
 from tokenonce.config.errors import UserError
 from tokenonce.job.stages import STAGES
-from tokenonce.plan.steps import NEEDS
 from tokenonce.store.files import read_json
 from tokenonce.workflow.internals import Snakemake
 from tokenonce.workflow.jobs import PlannedJob, shell_line
@@ -99,14 +98,10 @@ class Launch:
 
     def work_for(self, rule: str, template: str) -> InputFunction:
         """What has to happen before the result at a template is current."""
-        from snakemake.io import ancient
 
         def inputs(wildcards: Any) -> list[str]:
-            if self._coordinator is None:
-                return []
-            files = self._coordinator.inputs_of_result(rule, template.format_map(dict(wildcards.items())))
-            # Only the user's own rules can make a result stale without the planner knowing.
-            return [file if f"/{NEEDS}/" in file else ancient(file) for file in files]
+            path = template.format_map(dict(wildcards.items()))
+            return self._coordinator.inputs_of_result(rule, path) if self._coordinator else []
 
         return inputs
 

@@ -13,7 +13,7 @@ import threading
 import time
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 from snakemake.logging import logger
 from snakemake_interface_logger_plugins.common import LogEvent
@@ -22,7 +22,7 @@ from tokenonce.config.errors import UserError
 from tokenonce.job.events import EventReader
 from tokenonce.job.stages import STAGES
 from tokenonce.plan.schedule import Wave
-from tokenonce.workflow.chatter import Chatter
+from tokenonce.workflow.chatter import INTERRUPTED, Chatter
 from tokenonce.workflow.internals import Snakemake
 from tokenonce.workflow.jobs import PlannedJob
 from tokenonce.workflow.journal import append_entry
@@ -34,7 +34,13 @@ from tokenonce.workflow.watched import WatchedJob
 LOCAL_POLL_SECONDS, SLURM_POLL_SECONDS = 0.2, 1.0
 # A failure is shown last, where it is seen. If other work goes on for longer than this, it is shown meanwhile.
 HOLD_FAILURE_SECONDS = 15
-_MISSING_FILES = re.compile(r"No rule to produce (\S+)|affected files:\s+(\S+)")
+_MISSING_FILES = re.compile(r"No rule to produce (\S+)|Missing input files.*?affected files:\s+(\S+)", re.S)
+
+
+class Failure(NamedTuple):
+    since: float
+    log: Path | None = None
+    is_guess: bool = False  # the job left no words of its own
 
 
 class Followed(Protocol):
@@ -58,10 +64,10 @@ class Monitor(logging.Handler):
         self._by_receipt: dict[str, WatchedJob] = {}
         self._by_id: dict[int, WatchedJob] = {}  # those that are running
         self._steps: dict[int, list[WatchedJob]] = {}  # those that have started, by the identity of their progress
-        self._failures: dict[str, tuple[float, Path | None]] = {}  # not shown yet: by cause, since when, and a log
+        self._failures: dict[str, Failure] = {}  # by cause
         self._shown: set[str] = set()
-        self._has_failed, self._is_running, self._ended = False, False, threading.Event()
-        self._mutex = threading.RLock()
+        self._has_failed, self._is_running, self._is_interrupted = False, False, False
+        self._ended, self._mutex = threading.Event(), threading.RLock()
 
     @classmethod
     def of(cls, snakemake: Snakemake) -> "Monitor":
@@ -78,9 +84,11 @@ class Monitor(logging.Handler):
     def follow(self, part: Followed) -> None:
         self._followed.append(part)
 
-    def expect(self, wave: Wave, jobs: list[PlannedJob], places: Places, results: Path) -> None:
+    def expect(
+        self, rule_names: dict[str, str], wave: Wave, jobs: list[PlannedJob], places: Places, results: Path
+    ) -> None:
         step = wave.work.step
-        progress = StepProgress(f"{step.rule} {step.name}", STAGES[step.rule].unit, wave.work.sizes)
+        progress = StepProgress(f"{rule_names[step.rule]} {step.name}", STAGES[step.rule].unit, wave.work.sizes)
         with self._mutex:
             for job in jobs:
                 events, is_queued = EventReader(places.file(job.name, "events")), job.queue is not None
@@ -98,7 +106,7 @@ class Monitor(logging.Handler):
         """The planner has found something wrong."""
         with self._mutex:
             self._has_failed = True
-            self._failures.setdefault(cause, (time.time(), None))
+            self._failures.setdefault(cause, Failure(time.time()))
 
     def emit(self, record: Any) -> None:
         event = getattr(record, "event", None)
@@ -108,7 +116,7 @@ class Monitor(logging.Handler):
             elif event == LogEvent.JOB_INFO and (job := self._by_receipt.get(next(iter(record.output), ""))):
                 job.start(time.time())
                 # Under --retries, what failed before may yet succeed.
-                self._failures = {cause: facts for cause, facts in self._failures.items() if facts[1] != job.log}
+                self._failures = {cause: facts for cause, facts in self._failures.items() if facts.log != job.log}
                 self._by_id[record.jobid] = job
             elif event == LogEvent.JOB_FINISHED and record.job_id in self._by_id:
                 self._end(self._by_id.pop(record.job_id), succeeded=True)
@@ -118,6 +126,8 @@ class Monitor(logging.Handler):
                 for part in self._followed:
                     if explanation := part.explain_missing(missing[1] or missing[2]):
                         self.refuse(explanation)
+            elif str(record.msg).startswith(INTERRUPTED):
+                self._is_interrupted = self._has_failed = True
             if record.levelno >= logging.ERROR and event != LogEvent.JOB_ERROR and self._chatter.ends_command(record):
                 self._has_failed = True
 
@@ -164,7 +174,7 @@ class Monitor(logging.Handler):
         self._record(job, now)
         if not succeeded:
             for cause in job.causes(executor_said):
-                self._failures.setdefault(cause, (now, job.log))
+                self._failures.setdefault(cause, Failure(now, job.log, is_guess=not job.errors))
         elif all(other.succeeded for other in self._steps[id(job.progress)]) and self._is_shown(job):
             self._terminal.line(f"{job.progress.label}: {job.progress.finished(job.ended(now))}")
 
@@ -174,11 +184,12 @@ class Monitor(logging.Handler):
                 append_entry(job.results, job.entry(now))
 
     def _show_failures(self, older_than: float) -> None:
-        for cause, (since, log) in list(self._failures.items()):
-            if since <= older_than and cause not in self._shown:
+        for cause, failure in list(self._failures.items()):
+            is_due = failure.since <= older_than and cause not in self._shown
+            if is_due and not (failure.is_guess and self._is_interrupted):
                 self.tell(cause)
-                if log:
-                    self._terminal.line(f"  Its log is {log}")
+                if failure.log:
+                    self._terminal.line(f"  Its log is {failure.log}")
 
     def _finish(self) -> None:
         with self._mutex:
@@ -197,5 +208,7 @@ class Monitor(logging.Handler):
                 for line in () if self._quiet else lines:
                     self._terminal.line(line)
             self._show_failures(older_than=time.time())
-            if shown_before and not succeeded:
+            if self._is_interrupted:
+                self.tell("interrupted. The same command carries on from what was saved.")
+            elif shown_before and not succeeded:
                 self._terminal.line("Not every result was made, for the reasons given above.")

@@ -23,7 +23,7 @@ def given_config(snakemake: Snakemake, config: Json) -> Given:
     overrides, top = snakemake.config_overrides(), snakemake.top_config()
     is_module = config is not top and bool(config)
     # A workflow may have config files of its own, which have nothing to do with us.
-    files = [file for file in named if is_module or not SETTINGS.isdisjoint(snakemake.read_config_file(file))]
+    files = [file for file in named if is_module or holds_our_settings(snakemake, file)]
     files = [file.relative_to(Path.cwd()) if file.is_relative_to(Path.cwd()) else file for file in files + after_flag]
     theirs: Json = {}
     for values in [*map(snakemake.read_config_file, files), overrides]:
@@ -38,6 +38,10 @@ def given_config(snakemake: Snakemake, config: Json) -> Given:
         ours = merge(read_files(files), overrides)
     repaired = {name: _repaired(value, theirs.get(name), ours.get(name)) for name, value in changed.items()}
     return Given(ours | repaired, files, set(overrides))
+
+
+def holds_our_settings(snakemake: Snakemake, file: Path) -> bool:
+    return not SETTINGS.isdisjoint(snakemake.read_config_file(file))
 
 
 def _places(value: Any, keys: tuple[str, ...]) -> Iterator[tuple[int, tuple[str, ...]]]:

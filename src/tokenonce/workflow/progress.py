@@ -63,8 +63,9 @@ class StepProgress:
         amount = self.done - self._resumed
         if not (self.unit and amount > 0 and seconds > 0):
             return f"done in {duration(seconds)}"
-        parts = [f"done, {self._amount(amount)} in {duration(seconds)}", self._speed(amount / seconds), self.note]
-        return ", ".join(filter(None, parts))
+        # A note has the speed of the work itself, which a mean that includes loading a model would contradict.
+        parts = [f"done, {self._amount(amount)} in {duration(seconds)}", self.note or self._speed(amount / seconds)]
+        return ", ".join(parts)
 
     def _rate(self, now: float) -> float:
         seconds = 0 if self._counting_since is None else now - self._counting_since

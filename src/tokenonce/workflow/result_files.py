@@ -62,8 +62,9 @@ class ResultFiles:
         return self.results[holder]
 
     def no_result(self, file: str) -> str:
-        known = [path for path in self.results if path != PREPARED]
-        return f"{file} is not a result of this config; {suggest(os.path.relpath(file, self.folder), known)}"
+        known = [self.file_of(path) for path in self.results if path != PREPARED]
+        as_we_spell_it = self.file_of(os.path.relpath(file, self.folder))
+        return f"{file} is not a result of this config; {suggest(as_we_spell_it, known)}"
 
     def check_exists(self, path: str, holder: Result) -> None:
         """Which files a result has is known only once it is written."""
@@ -71,6 +72,8 @@ class ResultFiles:
             Path(self.file_of(path)).touch()  # no job has run in this project
         if not os.path.exists(self.file_of(path)):
             folder = Path(self.file_of(holder.path))
-            names = [file.relative_to(self.folder).as_posix() for file in sorted(folder.rglob("[!.]*"))]
-            cure = suggest(path, names) if names else "only a run that is trained in this project writes it."
+            names = list(map(str, sorted(folder.rglob("[!.]*"))))
+            cure = (
+                suggest(self.file_of(path), names) if names else "only a run that is trained in this project writes it."
+            )
             raise UserError(f"{self.file_of(holder.path)} is made, but there is no {self.file_of(path)}; {cure}")
