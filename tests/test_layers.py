@@ -85,6 +85,7 @@ def test_each_undocumented_use_of_snakemake_names_a_test_that_exists():
     "modules, unwanted",
     [
         ("workflow.launch workflow.coordinator", "torch transformers numpy pandas tokenizers huggingface_hub pyarrow"),
+        ("workflow.launch", "tokenonce.plan"),
         ("job.runner config.config store.claim stages.train.worker", "torch numpy pydantic snakemake"),
         (
             "stages.cut.worker stages.clean.worker stages.pretokenize stages.assemble.worker",

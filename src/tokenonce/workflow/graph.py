@@ -8,8 +8,8 @@ from tokenonce.plan.results import Result
 from tokenonce.plan.schedule import Goal, Schedule
 from tokenonce.plan.steps import NEEDS, Step, Subject
 from tokenonce.workflow.internals import Flags, Snakemake
-from tokenonce.workflow.jobs import PlannedJob
 from tokenonce.workflow.places import STORED, JobName, Places
+from tokenonce.workflow.planned_job import PlannedJob
 
 
 class Graph(Protocol):

@@ -1,10 +1,6 @@
 """From a wave to Snakemake's jobs: how many there are, what each asks for, and the files that it starts from."""
 
-import json
-import shlex
-import sys
 from dataclasses import dataclass, field
-from pathlib import Path
 
 from tokenonce.config.base import Json
 from tokenonce.config.cluster import Cluster, Queue
@@ -18,20 +14,7 @@ from tokenonce.slurm import request
 from tokenonce.store.files import write_json, write_text
 from tokenonce.workflow.internals import Flags
 from tokenonce.workflow.places import JobName, Places, file_name
-
-
-@dataclass
-class PlannedJob:
-    name: JobName
-    keys: list[str] = field(default_factory=list)  # of its items
-    threads: int = 1
-    resources: Json = field(default_factory=dict)
-    queue: Queue | None = None  # where Slurm runs it, if it does
-
-    @property
-    def is_supervised(self) -> bool:
-        """Snakemake's job then only submits the real one, and sees it through."""
-        return self.queue is not None and STAGES[self.name.stage].place == "gpu"
+from tokenonce.workflow.planned_job import PlannedJob
 
 
 @dataclass
@@ -80,11 +63,3 @@ def freeze(job: PlannedJob, wave: Wave, plan: Planner, places: Places, began: fl
     write_json(path, {**job_file(plan, wave, job.keys, began), "queue": queue, "threads": job.threads})
     if not job.is_supervised:
         write_text(places.file(job.name, "sh"), request.job_script(job.queue or Queue(), [job.name.stage, str(path)]))
-
-
-def shell_line(job: PlannedJob, places: Places, threads: int, resources: Json) -> str:
-    """`threads` and `resources` are Snakemake's, so that its --set-threads and --set-resources count."""
-    if job.is_supervised:
-        path = Path(places.file(job.name, "json")).absolute()
-        return shlex.join([sys.executable, "-m", "tokenonce.slurm", job.name.stage, str(path), json.dumps(resources)])
-    return f"TOKENONCE_THREADS={max(threads, 1)} bash {shlex.quote(str(places.file(job.name, 'sh')))}"

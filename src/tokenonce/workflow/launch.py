@@ -1,5 +1,6 @@
 """What the rules see as `launch`: the patterns of their files, and functions for their inputs and requests."""
 
+import gc
 import sys
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
@@ -9,9 +10,9 @@ from tokenonce.config.errors import UserError
 from tokenonce.job.stages import STAGES
 from tokenonce.store.files import read_json
 from tokenonce.workflow.internals import Snakemake
-from tokenonce.workflow.jobs import PlannedJob, shell_line
 from tokenonce.workflow.nodes import left_by_coordinator
 from tokenonce.workflow.places import JobName, Places, any_job
+from tokenonce.workflow.planned_job import PlannedJob, shell_line
 
 if TYPE_CHECKING:  # a node has no need of the planner
     from tokenonce.workflow.coordinator import Coordinator
@@ -38,6 +39,7 @@ class Launch:
     def __init__(self, snakemake: Snakemake, config: Json, checkpoints: Any, places: Places) -> None:
         self._snakemake, self._places = snakemake, places
         self._coordinator: Coordinator | None = None
+        gc.freeze()  # searching Snakemake's modules for garbage, now and at the exit, takes a tenth of a no-op
         if snakemake.is_coordinator:
             from tokenonce.workflow import coordinator
 

@@ -11,8 +11,9 @@ from tokenonce.plan.results import Result
 from tokenonce.plan.schedule import Wave
 from tokenonce.plan.steps import Step
 from tokenonce.workflow.graph import Command, waits_only_for_needs
-from tokenonce.workflow.jobs import Names, PlannedJob, freeze, share_among_jobs
+from tokenonce.workflow.jobs import Names, freeze, share_among_jobs
 from tokenonce.workflow.places import JobName
+from tokenonce.workflow.planned_job import PlannedJob
 
 
 class LiveGraph:

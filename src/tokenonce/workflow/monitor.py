@@ -24,9 +24,9 @@ from tokenonce.job.stages import STAGES
 from tokenonce.plan.schedule import Wave
 from tokenonce.workflow.chatter import INTERRUPTED, Chatter
 from tokenonce.workflow.internals import Snakemake
-from tokenonce.workflow.jobs import PlannedJob
 from tokenonce.workflow.journal import append_entry
 from tokenonce.workflow.places import Places
+from tokenonce.workflow.planned_job import PlannedJob
 from tokenonce.workflow.progress import StepProgress
 from tokenonce.workflow.terminal import Terminal
 from tokenonce.workflow.watched import WatchedJob

@@ -11,8 +11,9 @@ from tokenonce.plan.graph import upstream
 from tokenonce.plan.results import Result
 from tokenonce.plan.steps import NEEDS, Step
 from tokenonce.workflow.graph import Command, waits_only_for_needs
-from tokenonce.workflow.jobs import Names, PlannedJob, share_among_jobs
+from tokenonce.workflow.jobs import Names, share_among_jobs
 from tokenonce.workflow.places import PLANNED, STORED, JobName
+from tokenonce.workflow.planned_job import PlannedJob
 
 
 class PreviewGraph:
