@@ -136,3 +136,8 @@ def test_gc_spares_what_an_unfinished_project_may_be_writing(project, age, survi
     os.utime(draft, (draft.stat().st_mtime - age,) * 2)
     assert "unfinished" in tokenonce(project, "gc", "--delete")
     assert draft.exists() == survives
+
+
+def test_status_of_an_empty_config_says_so(project):
+    project.write("mine.yaml", "# to be written\n")
+    assert tokenonce(project, "status") == "The config names no source, tokenizer, task, dataset or run.\n"

@@ -44,6 +44,8 @@ def run(arguments: argparse.Namespace) -> int:
     for section, entries in status.items():
         for name, entry in entries.items():
             print(_lines(f"{section[:-1]} `{name}`", entry))
+    if not any(status.values()):
+        print("The config names no source, tokenizer, task, dataset or run.")
     for notice in notices:
         print(f"note: {notice}")
     return 0
