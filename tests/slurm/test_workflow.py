@@ -140,6 +140,11 @@ def first(slurm, tmp_path_factory):
         )
 
 
+def test_a_warning_of_the_slurm_plugin_is_shown_once(first):
+    logged = "".join(path.read_text() for path in first.project.folder.glob(".snakemake/log/*"))
+    assert first.outcome.output.count("No job memory information") == 1 < logged.count("No job memory information")
+
+
 def test_accounting_shows_each_stage_on_its_partition(slurm, first):
     rules = {path.stem: path.parts[-3] for path in first.project.folder.glob(".snakemake/slurm_logs/*/*/*.log")}
     places = {}

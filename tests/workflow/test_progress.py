@@ -61,6 +61,15 @@ def test_a_log_gets_few_lines_however_long_a_step_takes():
     assert lines[0] == "clean news: running for 5.0 s" and 144 <= len(lines) <= 160
 
 
+def test_a_step_that_has_counted_everything_claims_no_rate():
+    stream, progress = io.StringIO(), started("bytes", {"a": 10**6})
+    progress.update(report("a", 0, finished=True), 1)
+    terminal = Terminal(stream, has_bars=False)
+    for second in range(1, 61):
+        terminal.show([progress], second)
+    assert stream.getvalue() == "clean news: finishing after 1 MB\n"
+
+
 def test_a_message_cannot_steer_the_terminal():
     stream = io.StringIO()
     Terminal(stream, has_bars=True).line("a.jsonl \x1b[2J\nnext")

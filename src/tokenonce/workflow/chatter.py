@@ -23,6 +23,7 @@ class Chatter:
     def __init__(self, our_rules: Callable[[], set[str]]) -> None:
         self._our_rules = our_rules
         self._users_job_failed = False
+        self._warned: set[str] = set()
 
     def is_for_people(self, record: Any, is_preview: bool) -> bool:
         event, message = getattr(record, "event", None), str(record.msg)
@@ -41,6 +42,10 @@ class Chatter:
         if any(folder in message for folder in _OUR_FILES):
             return self.ends_command(record)
         is_snakemakes = any(part.startswith("snakemake") for part in Path(record.pathname).parts[-4:-1])
+        if is_snakemakes and record.levelno == logging.WARNING:  # the Slurm plugin repeats its warnings for each job
+            if record.getMessage() in self._warned:
+                return False
+            self._warned.add(record.getMessage())
         return record.levelno >= logging.WARNING or message.startswith(_ALWAYS_SHOWN) or not is_snakemakes
 
     @staticmethod

@@ -48,13 +48,15 @@ class StepProgress:
     def under_way(self, now: float) -> str:
         if self.began is None:
             return "waiting to start"
+        if self.fraction == 1:  # it is saving, or Slurm has yet to say that it has ended
+            return f"finishing after {self._amount(self.total)}"
         rate = self._rate(now)
         if not (self.unit and rate):
             return f"running for {duration(now - self.began)}"
         if not self.total:
             return f"{self._amount(self.done)}, {self._speed(rate)}"
         done = readable_size(self.done) if self.unit == "bytes" else f"{self.done:,}"
-        left = duration(max(self.total - self.done, 0) / rate)
+        left = duration((self.total - self.done) / rate)
         parts = [f"{done} of {self._amount(self.total)}", self._speed(rate), f"{left} left", self.note]
         return ", ".join(filter(None, parts))
 

@@ -9,6 +9,7 @@ from tokenonce.workflow.progress import StepProgress
 
 BAR_WIDTH = 20
 FIRST_LINE_SECONDS, LEAST_LINE_SECONDS, MOST_LINE_SECONDS = 5, 10, 600
+FINISHING_LINE_SECONDS = 60  # on Slurm, even the shortest job spends a while finishing
 _CONTROLS = re.compile(r"[\0-\x08\x0b-\x1f\x7f-\x9f]")  # messages quote users' files, and a terminal would obey these
 
 
@@ -32,7 +33,8 @@ class Terminal:
             self._draw_bars(steps, now)
             return
         for step in steps:
-            if step.began is not None and now >= self._next_line_at.get(id(step), step.began + FIRST_LINE_SECONDS):
+            first_after = FINISHING_LINE_SECONDS if step.fraction == 1 else FIRST_LINE_SECONDS
+            if step.began is not None and now >= self._next_line_at.get(id(step), step.began + first_after):
                 self.line(f"{step.label}: {step.under_way(now)}")
                 pause = min(max((now - step.began) / 2, LEAST_LINE_SECONDS), MOST_LINE_SECONDS)
                 self._next_line_at[id(step)] = now + pause
