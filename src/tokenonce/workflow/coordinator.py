@@ -45,7 +45,7 @@ class Coordinator:
         self._began = time.time()
         self._launch = f"{time.strftime('%Y%m%d-%H%M%S')}-{os.getpid()}"
         self._given = given_config(snakemake, config)
-        self._files_named = len(snakemake.config_files()[0])
+        self._files_named = len(snakemake.named_config_files())
         self.config, self.cluster = check(self._given)
         self._store = Store(self.config.store)
         self.files = ResultFiles(self.config, places.receipt(JobName(STORED, PREPARED, "all")))
@@ -72,7 +72,7 @@ class Coordinator:
                 f"the workflow lacks the rule `{missing[0]}`, or has moved its output. Write `use rule * from` with no "
                 "`exclude`, and in place of the module's `prefix`, set `store` and `results` in its config."
             )
-        for file in [] if self._places.module else self._snakemake.config_files()[0][self._files_named :]:
+        for file in [] if self._places.module else self._snakemake.named_config_files()[self._files_named :]:
             if holds_our_settings(self._snakemake, file):
                 self._monitor.tell(f"{file.name} is ignored. Move its `configfile:` line above the `include`.")
         flags, ledger, needs_made = self._flags, Ledger(), set[Subject]()
@@ -138,9 +138,10 @@ class Coordinator:
         assert self._schedule
         is_forced = file in self._flags.forced_files or self.rule_names[rule] in self._flags.forced_rules
         if result.path not in self._schedule.goals and not self._flags.preview:
-            self._snakemake.forget_provenance(self.files.file_of(result.path))
+            result_file = self.files.file_of(result.path)
+            self._snakemake.forget_provenance(result_file)
             if is_forced:  # without its stamp, it is written again
-                view_stamp(Path(self.files.file_of(result.path))).unlink(missing_ok=True)
+                view_stamp(Path(result_file)).unlink(missing_ok=True)
                 self._schedule.forget({result.subject})
         may_be_the_users = False
         if path != result.path:
@@ -149,14 +150,14 @@ class Coordinator:
         is_stale, inputs = graph.inputs_of_result(result)
         if is_stale or (is_forced and self._flags.preview):
             self._snakemake.mark_stale(file)
+            if self._flags.preview:
+                return inputs  # behind an ancient input that is to be made, Snakemake would not see that it is stale
         elif self._schedule.goals[result.path].current:
             if path == PREPARED:
                 leave_receipt(file)
             if not may_be_the_users:
                 self.files.check_exists(path, result)
             self._snakemake.mark_current(file)
-        if self._flags.preview and (is_stale or is_forced):
-            return inputs  # behind an ancient input that is to be made, Snakemake would not see that it is stale
         # Only the user's own rules can make a result stale without the planner knowing.
         return [needed if f"/{NEEDS}/" in needed else ancient(needed) for needed in inputs]
 

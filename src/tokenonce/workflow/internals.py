@@ -31,7 +31,8 @@ class Flags:
 class Snakemake:
     def __init__(self, workflow: Any) -> None:
         self._workflow = workflow
-        self._given_files = list(workflow.config_settings.configfiles)  # until nodes are given copies
+        # Those after --configfile, kept because `give_nodes_config_files` replaces them. Test: test_own_config.py.
+        self.given_config_files: list[Path] = list(workflow.config_settings.configfiles)
 
     @property
     def is_coordinator(self) -> bool:
@@ -74,12 +75,11 @@ class Snakemake:
         text = Path(self._workflow.main_snakefile).read_text(encoding="utf-8")
         return bool(self._workflow.is_rule(name) or re.search(rf"^rule\s+{name}\s*:", text, re.M))
 
-    def config_files(self) -> tuple[list[Path], list[Path]]:
-        """Those of `configfile:` lines so far, and those after --configfile. Test: test_own_config.py."""
-        given = self._given_files
-        named = [Path(file) for file in self._workflow.configfiles[len(given) :]]
+    def named_config_files(self) -> list[Path]:
+        """Those of `configfile:` lines so far. Test: test_own_config.py."""
+        named = [Path(file) for file in self._workflow.configfiles[len(self.given_config_files) :]]
         before_workdir = [Path(self._workflow.workdir_init, file) for file in named]
-        return [first if first.exists() else file for first, file in zip(before_workdir, named, strict=True)], given
+        return [first if first.exists() else file for first, file in zip(before_workdir, named, strict=True)]
 
     def config_overrides(self) -> Json:
         """What follows --config. Test: test_own_config.py."""

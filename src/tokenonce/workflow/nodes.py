@@ -22,7 +22,7 @@ def leave_for_nodes(snakemake: Snakemake, places: Places, launch: str, facts: Js
     if with_config:
         os.environ[_variable(places)] = launch
         write_json(folder / "facts.json", facts)
-        for number, file in enumerate(snakemake.config_files()[1]):
+        for number, file in enumerate(snakemake.given_config_files):
             copies.append(Path(shutil.copy(file, folder / f"config-{number}{file.suffix}")))
     snakemake.give_nodes_config_files(copies)
 

@@ -19,7 +19,7 @@ SETTINGS = {field.name for field in dataclasses.fields(Config)}
 
 def given_config(snakemake: Snakemake, config: Json) -> Given:
     """`config` is what the Snakefile sees: the workflow's own, or what `module` was given."""
-    named, after_flag = snakemake.config_files()
+    named, after_flag = snakemake.named_config_files(), snakemake.given_config_files
     overrides, top = snakemake.config_overrides(), snakemake.top_config()
     is_module = config is not top and bool(config)
     # A workflow may have config files of its own, which have nothing to do with us.

@@ -68,12 +68,10 @@ class ResultFiles:
 
     def check_exists(self, path: str, holder: Result) -> None:
         """Which files a result has is known only once it is written."""
-        if path == JOURNAL and not os.path.exists(self.file_of(path)):
-            Path(self.file_of(path)).touch()  # no job has run in this project
-        if not os.path.exists(self.file_of(path)):
-            folder = Path(self.file_of(holder.path))
-            names = list(map(str, sorted(folder.rglob("[!.]*"))))
-            cure = (
-                suggest(self.file_of(path), names) if names else "only a run that is trained in this project writes it."
-            )
-            raise UserError(f"{self.file_of(holder.path)} is made, but there is no {self.file_of(path)}; {cure}")
+        file, folder = self.file_of(path), self.file_of(holder.path)
+        if path == JOURNAL and not os.path.exists(file):
+            Path(file).touch()  # no job has run in this project
+        if not os.path.exists(file):
+            names = list(map(str, sorted(Path(folder).rglob("[!.]*"))))
+            cure = suggest(file, names) if names else "only a run that is trained in this project writes it."
+            raise UserError(f"{folder} is made, but there is no {file}; {cure}")
