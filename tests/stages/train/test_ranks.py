@@ -12,6 +12,20 @@ from inprocess import STILL_GPT2, Lab, masked_run, small_run
 STEPS = 60
 # An odd batch, so that the ranks' shares are unequal.
 SETTINGS = {"steps": STEPS, "batch_size": 5, "sequence_length": 16, "learning_rate": 1e-3}
+# A run skips validation at the step where it stops, so that step must not be left to chance.
+AWAIT_SIGNAL_AT_STEP_5 = """
+import os, signal
+
+if os.environ.get("RANK") == "0":
+    from tokenonce.stages.train.learner import Learner
+
+    def step(learner, number, *arguments, take_step=Learner.step):
+        if number == 5:
+            signal.pause()
+        return take_step(learner, number, *arguments)
+
+    Learner.step = step
+"""
 
 
 def on_two_ranks(run, **execution):
@@ -29,10 +43,14 @@ def start(lab, run):
     return process
 
 
-def stop(process, number):
+def stop_at_step_5(lab, run, number):
+    lab.write("site/sitecustomize.py", AWAIT_SIGNAL_AT_STEP_5)
+    lab.env["PYTHONPATH"] = str(lab.folder / "site")
+    process = start(lab, run)
     process.send_signal(number)
     output, _ = process.communicate(timeout=120)
     assert process.returncode == 75, output
+    assert lab.checkpoints()[-1].name == "step-000000005"
 
 
 def assert_agree(lab, alone):
@@ -52,7 +70,7 @@ def labs(tmp_path):
 def test_a_run_begun_on_two_ranks_ends_on_one_like_a_single_process(labs):
     (lab, alone), run = labs, small_run(STILL_GPT2, {"evaluate_every": 4}, **SETTINGS)
     alone.make(a=run)
-    stop(start(lab, on_two_ranks(run, micro_batch_size=2)), signal.SIGTERM)
+    stop_at_step_5(lab, on_two_ranks(run, micro_batch_size=2), signal.SIGTERM)
     lab.make(a=run)
     assert (lab.log("a")[0]["ranks"], lab.log("a")[-1]["ranks"]) == (2, 1)
     assert_agree(lab, alone)
@@ -64,7 +82,7 @@ def test_fsdp_agrees_with_one_process_and_its_checkpoint_serves_any_layout(labs)
     (lab, alone), run = labs, masked_run(model, execution={"evaluate_every": 25}, packing="documents", **SETTINGS)
     alone.make(a=run)
     sharded = on_two_ranks(run, sharding="fsdp", micro_batch_size=2, activation_checkpointing=True)
-    stop(start(lab, sharded), signal.SIGUSR2)
+    stop_at_step_5(lab, sharded, signal.SIGUSR2)
     assert len(list(lab.checkpoints()[-1].glob("*.safetensors"))) == 2
     copy = Lab(lab.folder.with_name("copy"), documents=12)
     copy.run(["cp", "-r", lab.folder / "store", copy.folder])
