@@ -43,6 +43,8 @@ class Fate(IntEnum):
     DIVIDED = 2  # its source's only document: tokens before the source's `divide_at` train, the others validate
     DUPLICATE = 3
     CONTAMINATED = 4
+    UNSELECTED = 5  # a score of it is outside the dataset's `where`
+    UNSCORED = 6  # it lacks a score that `where` asks about
 
 
 class Dataset:

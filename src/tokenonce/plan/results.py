@@ -6,8 +6,9 @@ from dataclasses import dataclass, field
 from tokenonce.config.config import Config
 from tokenonce.plan import graph, report
 from tokenonce.plan.comparisons import show_comparison
-from tokenonce.plan.data.datasets import dataset, show_manifest
+from tokenonce.plan.data.datasets import dataset
 from tokenonce.plan.data.exports import export
+from tokenonce.plan.data.manifests import show_manifest
 from tokenonce.plan.data.sources import corpus
 from tokenonce.plan.data.tasks import task_items
 from tokenonce.plan.data.tokenizers import tokenizer

@@ -2,25 +2,22 @@
 
 from __future__ import annotations
 
-import os
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING
 
 from tokenonce.plan.data.exclusions import contamination_by_task, exclusions
 from tokenonce.plan.data.shards import Tokenized, TokenizedSource, tokenized_source
-from tokenonce.plan.data.sources import corpus
 from tokenonce.plan.data.token_warnings import warn_of_control_tokens, warn_of_unknown
 from tokenonce.plan.data.tokenizers import tokenizer
 from tokenonce.plan.planner import Planner, once
 from tokenonce.plan.steps import Step, Subject
-from tokenonce.plan.views import show
 from tokenonce.store.keys import make_key
 from tokenonce.store.records import DatasetRecord, Shard, TokenizerRecord
 
 if TYPE_CHECKING:
     from tokenonce.stages.assemble import worker as assemble
-    from tokenonce.stages.publish.views import Contamination, ManifestView, Unknown
+    from tokenonce.stages.publish.views import Contamination, Unknown
 
 
 @dataclass
@@ -122,31 +119,3 @@ def _brief(shard: Shard) -> Shard:
         "tokens": shard["tokens"],
         "bytes": shard["bytes"],
     }
-
-
-@once("dataset")
-def show_manifest(plan: Planner, name: str) -> bool:
-    prepared = dataset(plan, name)
-    if prepared is None:
-        return False
-    by_name = {source.name: source for source in prepared.sources}
-    listed = [shard for source in plan.config.datasets[name].all_sources for shard in by_name[source].as_listed]
-    store, folder = plan.store.root.resolve(), (plan.results / "datasets" / name).resolve()
-    movable = store.is_relative_to(os.getcwd()) and folder.is_relative_to(os.getcwd())
-    view: ManifestView = {
-        "writer": "manifest:write",
-        "key": prepared.key,
-        "record": prepared.record["key"],
-        "tokenizer": prepared.tokenizer["key"],
-        "store": os.path.relpath(store, folder) if movable else str(store),
-        "weights": prepared.weights,
-        "contamination": prepared.contamination,
-        "sources": [
-            {"name": source, **corpus(plan, source).funnel(), "examples": corpus(plan, source).examples()}
-            for source in prepared.names
-        ],
-        "shards": [(prepared.number_of(shard), *shard.piece.provenance) for shard in listed],
-    }
-    if prepared.unknown:
-        view["unknown"] = prepared.unknown
-    return show(plan, Subject("dataset", name), f"datasets/{name}/manifest.json", view)
