@@ -19,8 +19,8 @@ from measure import measure, print_table
 from web import english_documents
 
 from tokenonce.config.cleaning import Cleaning
-from tokenonce.stages.clean.steps import make_judge
-from tokenonce.stages.clean.verdict import Drop
+from tokenonce.data.filters.steps import make_judge
+from tokenonce.data.filters.verdict import Drop
 
 STEPS = ("gopher_quality", "gopher_repetition")
 PEER = """

@@ -9,9 +9,9 @@ from tokenizers import Tokenizer
 
 from tokenonce.config.cleaning import Cleaning
 from tokenonce.data.dataset import Dataset
+from tokenonce.data.filters import steps
 from tokenonce.plan.data.datasets import dataset
 from tokenonce.plan.data.sources import corpus
-from tokenonce.stages.clean import steps
 from tokenonce.store import Store
 
 PROSE = {

@@ -1,17 +1,20 @@
 """Running a user's code from the store's copies of it, so that what runs is what the key was made from."""
 
+import contextlib
+import importlib
 import os
 import shutil
 import sys
 import tempfile
 import traceback
-from collections.abc import Collection
+from collections.abc import Callable, Collection, Iterator
 from pathlib import Path
+from typing import Any
 
 from tokenonce.config.errors import UserError
 from tokenonce.store import Store
 from tokenonce.store.keys import file_sha256
-from tokenonce.store.records import Files
+from tokenonce.store.records import Files, UserCode
 
 _PREFIX = "tokenonce-code-"
 
@@ -46,3 +49,38 @@ def place_in_copies(error: BaseException) -> str:
     """Where in a user's code an error arose, as in " (filters.py, line 3)"; or "" if it was elsewhere."""
     own = [frame for frame in traceback.extract_tb(error.__traceback__) if _PREFIX in frame.filename]
     return f" ({Path(own[-1].filename).name}, line {own[-1].lineno})" if own else ""
+
+
+@contextlib.contextmanager
+def among_copies(store: Store, functions: list[UserCode]) -> Iterator[None]:
+    """Work and import there, in place of the project's folder. Modules load afresh, so no piece affects the next."""
+    usual_path = sys.path
+    with copy_out(store, {place: file for code in functions for place, file in code["files"].items()}) as folder:
+        sys.path = search_path(folder)
+        try:
+            with contextlib.chdir(folder):
+                yield
+        finally:
+            forget_modules(folder)
+            sys.path = usual_path
+
+
+def load_function(role: str, code: UserCode) -> Callable[..., Any]:
+    """Use it `among_copies`. `role` is what messages call the function."""
+    module, _, name = code["entry"].partition(":")
+    with blaming(role, code, "could not be loaded"):
+        return getattr(importlib.import_module(module), name)
+
+
+@contextlib.contextmanager
+def blaming(role: str, code: UserCode, what: str) -> Iterator[None]:
+    try:
+        yield
+    except MemoryError:
+        raise
+    except (Exception, SystemExit) as error:
+        where = place_in_copies(error)
+        cure = (
+            "List any file that it reads under `files`." if isinstance(error, OSError) else "Correct it and run again."
+        )
+        raise UserError(f"the {role} {code['entry']} {what}: {type(error).__name__}: {error}{where}. {cure}") from None

@@ -12,7 +12,7 @@ from pydantic import TypeAdapter, ValidationError
 from tokenonce.config.errors import UserError
 from tokenonce.config.languages import FULL_STOPS, HINTED, SPACES
 from tokenonce.config.source import Source
-from tokenonce.stages.clean.verdict import Drop
+from tokenonce.data.filters.verdict import Drop
 from tokenonce.store.keys import make_key
 
 RULES = ["gopher_quality", "gopher_repetition", "c4", "fineweb"]

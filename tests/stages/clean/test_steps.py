@@ -6,10 +6,10 @@ from hypothesis import strategies as st
 from pydantic import ValidationError
 
 from tokenonce.config.languages import LANGUAGES
+from tokenonce.data.filters import language, steps
+from tokenonce.data.filters.tokens import split_tokens
+from tokenonce.data.filters.verdict import Drop
 from tokenonce.data.repairs.characters import repair_unicode
-from tokenonce.stages.clean import language, steps
-from tokenonce.stages.clean.tokens import split_tokens
-from tokenonce.stages.clean.verdict import Drop
 
 GOOD = PROSE["en"]
 WORDS = random_texts(1, 300)[0].split()

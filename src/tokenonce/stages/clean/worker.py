@@ -9,13 +9,13 @@ from typing import Any, TypedDict
 
 from tokenonce.config.base import Json
 from tokenonce.config.languages import require_detector
+from tokenonce.data.filters.verdict import Drop, Judge
 from tokenonce.data.pieces import read_piece, write_piece
 from tokenonce.data.repairs.characters import repair_unicode
 from tokenonce.data.repairs.corrections import Steps, corrected_key, corrections_of, first_key_of, recheck_key, touching
 from tokenonce.job.job import Item as JobItem
 from tokenonce.job.job import Job
 from tokenonce.job.stages import Worker
-from tokenonce.stages.clean.verdict import Drop, Judge
 from tokenonce.store import Store
 from tokenonce.store.keys import make_key
 from tokenonce.store.records import Piece
@@ -108,7 +108,7 @@ def _clean(job: Job, settings: Settings, built_in: dict[str, Judge], item: Item)
 
 
 def _built_in_judge(name: str, settings: Json) -> Judge:
-    from tokenonce.stages.clean.steps import make_judge  # `minimal` is spared NumPy, which costs more than a piece
+    from tokenonce.data.filters.steps import make_judge  # `minimal` is spared NumPy, which costs more than a piece
 
     return make_judge(name, settings)
 
@@ -121,7 +121,8 @@ def _judges(store: Store, settings: Settings, built_in: dict[str, Judge]) -> Ite
     if not own:
         yield list(built_in.items())
         return
-    from tokenonce.stages.clean.custom import among_copies, custom_judge
+    from tokenonce.stages.clean.custom import custom_judge
+    from tokenonce.store.usercode import among_copies
 
     with among_copies(store, own):
         yield [(name, built_in.get(name) or custom_judge(step)) for name, step in steps]

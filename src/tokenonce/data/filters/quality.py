@@ -5,10 +5,10 @@ from typing import NamedTuple
 import numpy as np
 
 from tokenonce.config.cleaning import GopherQuality
+from tokenonce.data.filters.punctuation import with_spaces
+from tokenonce.data.filters.tokens import Tokens, split_tokens
+from tokenonce.data.filters.verdict import Drop, Verdict
 from tokenonce.data.words import DIGIT, LETTER
-from tokenonce.stages.clean.punctuation import with_spaces
-from tokenonce.stages.clean.tokens import Tokens, split_tokens
-from tokenonce.stages.clean.verdict import Drop, Verdict
 
 BULLETS = ("-", "•", "‣", "◦", "▪", "●")
 ELLIPSES = ("...", "…")

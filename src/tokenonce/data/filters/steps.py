@@ -5,11 +5,11 @@ from functools import partial
 
 from tokenonce.config.base import Json
 from tokenonce.config.cleaning import C4, FineWeb, GopherQuality, GopherRepetition, Mask
+from tokenonce.data.filters import lines, quality, repetition
+from tokenonce.data.filters.tokens import LONGEST
+from tokenonce.data.filters.verdict import Drop, Judge, Verdict
 from tokenonce.data.repairs import characters, mask, mojibake
 from tokenonce.data.words import fitting_together
-from tokenonce.stages.clean import lines, quality, repetition
-from tokenonce.stages.clean.tokens import LONGEST
-from tokenonce.stages.clean.verdict import Drop, Judge, Verdict
 
 
 def make_judge(name: str, settings: Json) -> Judge:
@@ -19,7 +19,7 @@ def make_judge(name: str, settings: Json) -> Judge:
         case "whitespace":
             return _one_by_one(characters.repair_whitespace)
         case "language":
-            from tokenonce.stages.clean.language import judge_language
+            from tokenonce.data.filters.language import judge_language
 
             return _one_by_one(partial(judge_language, **settings))
         case "gopher_quality":

@@ -3,9 +3,9 @@
 import re
 
 from tokenonce.config.cleaning import C4, FineWeb
+from tokenonce.data.filters.punctuation import with_punctuation, with_spaces
+from tokenonce.data.filters.verdict import Drop, Verdict
 from tokenonce.data.repairs.characters import join_lines
-from tokenonce.stages.clean.punctuation import with_punctuation, with_spaces
-from tokenonce.stages.clean.verdict import Drop, Verdict
 
 _FULL_STOPS = "。！？｡．।॥۔؟։።፧។။᠃᙮"  # those of other scripts, which need no space after them
 _CLOSERS = "\"'”’“»«)]」』）› \xa0\u202f"

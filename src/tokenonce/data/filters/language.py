@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 import pycld2
 
-from tokenonce.stages.clean.verdict import Drop, Verdict
+from tokenonce.data.filters.verdict import Drop, Verdict
 
 SAMPLES, SAMPLE_CHARACTERS = 8, 400  # a longer document is judged by this much, spread evenly over it
 ISO_CODES = {"iw": "he", "jw": "jv", "zh-Hant": "zh"}  # where CLD2's own differ

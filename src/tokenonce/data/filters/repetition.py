@@ -6,11 +6,11 @@ from collections.abc import Iterator
 import numpy as np
 
 from tokenonce.config.cleaning import GopherRepetition
+from tokenonce.data.filters.lines import repeats
+from tokenonce.data.filters.punctuation import with_spaces
+from tokenonce.data.filters.tokens import LONGEST, Tokens, split_tokens
+from tokenonce.data.filters.verdict import Drop, Verdict
 from tokenonce.data.words import RollingHash, scramble
-from tokenonce.stages.clean.lines import repeats
-from tokenonce.stages.clean.punctuation import with_spaces
-from tokenonce.stages.clean.tokens import LONGEST, Tokens, split_tokens
-from tokenonce.stages.clean.verdict import Drop, Verdict
 
 _PARAGRAPH_BREAK = re.compile("\n\n+")
 _POSITION = np.uint64((1 << LONGEST.bit_length()) - 1)
