@@ -83,4 +83,5 @@ class Prepared:
         return [decode(ids.tolist(), skip_special_tokens=False).removesuffix(END) for ids in documents]
 
     def funnel(self, source):
-        return self.project.answer(lambda plan: corpus(plan, source)).funnel()
+        counts = self.project.answer(lambda plan: corpus(plan, source)).funnel()
+        return {name: counts[name] for name in ("read", "kept", "dropped")}

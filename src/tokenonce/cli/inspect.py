@@ -1,40 +1,51 @@
-"""`tokenonce inspect`: a dataset's counts and lengths, any of its documents, and examples of what was dropped."""
+"""`tokenonce inspect`: a dataset's counts and lengths, any of its documents, and what was dropped."""
 
 import argparse
 import json
 import re
+from collections.abc import Callable
 from pathlib import Path
 
 from tokenonce.cli import inspect_foreign
-from tokenonce.cli.examples import Inspected
-from tokenonce.cli.lengths import describe_lengths, format_lengths
+from tokenonce.cli.inspecting import dropped, summary
+from tokenonce.cli.inspecting.documents import Inspected, place_text
 from tokenonce.cli.options import add_config_options, load
 from tokenonce.config.base import Json
 from tokenonce.config.errors import UserError, suggest
-from tokenonce.data.dataset import SPLITS
+from tokenonce.store.records import SPLITS
+
+# Options that mean something only beside one of some others.
+_NEEDS = {
+    "count": ("dropped",),
+    "seed": ("dropped",),
+    "source": ("dropped",),
+    "output": ("dropped",),
+}
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("target", nargs="?", help="a dataset's name, folder or manifest, or another tool's token file")
     parser.add_argument("--document", type=int, metavar="N", help="decode this document, counted from 0")
     parser.add_argument("--split", choices=SPLITS, help="count and number the documents of this split only")
-    parser.add_argument("--dropped", action="store_true", help="show examples of dropped documents, by reason")
     parser.add_argument("--json", action="store_true", help="print JSON")
+    group = parser.add_argument_group("for examples of a dataset's documents")
+    group.add_argument("--dropped", nargs="?", const="", metavar="REASON", help="draw dropped documents at random")
+    group.add_argument("--source", metavar="NAME", help="look at this source only")
+    group.add_argument("--count", type=int, metavar="N", help="how many to draw")
+    group.add_argument("--seed", type=int, metavar="N", help="of the draw (default: 0)")
+    group.add_argument("--output", type=Path, metavar="FILE", help="write all dropped documents there, as JSON Lines")
     add_config_options(parser)
     inspect_foreign.add_arguments(parser)
 
 
 def run(arguments: argparse.Namespace) -> int:
+    _check(arguments)
+    if arguments.dropped and not arguments.target and _is_dataset(arguments, arguments.dropped):  # `--dropped main`
+        arguments.target, arguments.dropped = arguments.dropped, ""
     manifest = _find_manifest(arguments)
     if manifest is None:
         return inspect_foreign.run(arguments)
-    inspected = Inspected(manifest)
-    if arguments.document is not None:
-        found, show = inspected.document(arguments.document, arguments.split), _document_text
-    elif arguments.dropped:
-        found, show = {"dropped": list(inspected.dropped())}, _dropped_text
-    else:
-        found, show = _summary(inspected, arguments.split), _summary_text
+    found, show = _look(Inspected(manifest), arguments)
     # A corpus may hold a terminal's escape sequences.
     print(
         json.dumps(found, indent=1) if arguments.json else re.sub(r"[\0-\x08\x0b-\x1f\x7f-\x9f]", _escape, show(found))
@@ -42,16 +53,51 @@ def run(arguments: argparse.Namespace) -> int:
     return 0
 
 
+def _check(arguments: argparse.Namespace) -> None:
+    given = {name for name, value in vars(arguments).items() if value is not None}
+    for option, others in _NEEDS.items():
+        if option in given and given.isdisjoint(others):
+            raise UserError(f"--{option} needs {' or '.join(f'--{other}' for other in others)}.")
+    if "output" in given and given & {"count", "seed"}:
+        raise UserError("--output writes all dropped documents, so it takes no --count or --seed. --json gives a draw.")
+    if "count" in given and arguments.count < 1:
+        raise UserError(f"--count should be at least 1, not {arguments.count}.")
+
+
+def _look(inspected: Inspected, arguments: argparse.Namespace) -> tuple[Json, Callable[[Json], str]]:
+    """What was asked for, and the function that words it."""
+    sources, seed, reason = inspected.sources(arguments.source), arguments.seed or 0, arguments.dropped or None
+    if arguments.document is not None:
+        return inspected.document(arguments.document, arguments.split), _document_text
+    if arguments.output:
+        return dropped.write_dropped(inspected, sources, reason, arguments.output), dropped.written_text
+    if arguments.dropped is not None:
+        return dropped.draw_dropped(inspected, sources, reason, arguments.count, seed), dropped.drawn_text
+    return summary.summarize(inspected, arguments.split), summary.summary_text
+
+
+def _is_dataset(arguments: argparse.Namespace, name: str) -> bool:
+    return bool(_manifest_at(Path(name)) or _manifest_at(_datasets_folder(arguments) / name))
+
+
+def _manifest_at(path: Path) -> Path | None:
+    manifest = path / "manifest.json" if path.is_dir() else path
+    return manifest if manifest.name == "manifest.json" and manifest.is_file() else None
+
+
+def _datasets_folder(arguments: argparse.Namespace) -> Path:
+    return Path(load(arguments)[0].results) / "datasets"
+
+
 def _find_manifest(arguments: argparse.Namespace) -> Path | None:
     """None for what is not one of our datasets."""
     if arguments.target:
         path = Path(arguments.target)
-        manifest = path / "manifest.json" if path.is_dir() else path
-        if manifest.name == "manifest.json" and manifest.is_file():
+        if manifest := _manifest_at(path):
             return manifest
         if path.is_file() or "/" in arguments.target:
             return None
-    folder = Path(load(arguments)[0].results) / "datasets"
+    folder = _datasets_folder(arguments)
     names = sorted(path.parent.name for path in folder.glob("*/manifest.json"))
     if arguments.target in names or (arguments.target is None and len(names) == 1):
         return folder / (arguments.target or names[0]) / "manifest.json"
@@ -64,57 +110,9 @@ def _find_manifest(arguments: argparse.Namespace) -> Path | None:
     raise UserError(f"name a dataset of {folder}; {suggest(arguments.target or '', names)}")
 
 
-def _summary(inspected: Inspected, split: str | None) -> Json:
-    dataset = inspected.dataset
-    bounds = (dataset.bounds(shard, split) for shard in dataset.order)
-    counts = {
-        name: inspected.manifest[name] for name in ("key", "documents", "tokens", *SPLITS, "sources", "contamination")
-    }
-    return {
-        **counts,
-        "unknown": inspected.manifest.get("unknown", {}),
-        "shards": len(dataset.shards),
-        "lengths": describe_lengths(end - start for _, start, end in bounds),
-    }
-
-
-def _summary_text(summary: Json, /) -> str:
-    lines = [f"{summary['documents']:,} documents and {summary['tokens']:,} tokens in {summary['shards']:,} shards"]
-    lines += [
-        f"  {name}: {summary[name]['documents']:,} documents, {summary[name]['tokens']:,} tokens" for name in SPLITS
-    ]
-    for source in summary["sources"]:
-        lines.append(
-            f"Source {source['name']}: {source['read']:,} read = {source['documents']:,} kept + "
-            f"{sum(source['dropped'].values()):,} dropped; {sum(source[name]['tokens'] for name in SPLITS):,} tokens"
-        )
-        lines += [f"  {count:>11,} {reason}" for reason, count in sorted(source["dropped"].items())]
-        if unknown := summary["unknown"].get(source["name"]):
-            lines.append(f"  {unknown['tokens']:>11,} tokens ({unknown['share']:.2%}) are the unknown token")
-    lines += [
-        f"Task {name}: found in {task['documents']:,} documents" for name, task in summary["contamination"].items()
-    ]
-    if any(source["dropped"] for source in summary["sources"]):
-        lines.append("--dropped shows examples.")
-    return "\n".join([*lines, format_lengths(summary["lengths"])])
-
-
 def _document_text(document: Json, /) -> str:
     about = f"Document {document['document']:,}: {document['split']}, {len(document['ids']):,} tokens"
-    return f"{about}\nFrom source {document['source']}: {_place(document)}\n\n{document['marked']}"
-
-
-def _dropped_text(found: Json, /) -> str:
-    blocks = [
-        f"[{example['source']}] {example['reason']}: {_place(example)}"
-        + (f"\n    {example['text']!r}" if example["text"] else "")
-        for example in found["dropped"]
-    ]
-    return "\n".join(blocks) or "Nothing was dropped."
-
-
-def _place(found: Json) -> str:
-    return f"{found['file']}, {found['where']}"
+    return f"{about}\nFrom source {document['source']}: {place_text(document)}\n\n{document['marked']}"
 
 
 def _escape(match: re.Match[str]) -> str:

@@ -51,5 +51,9 @@ def read_lines(store: Store, cut: CutRecord, piece: int) -> tuple[list[tuple[int
 def locate(store: Store, cut: CutRecord, piece: int, position: int) -> tuple[str, int]:
     """The archive member, if any, and the line of a document."""
     members, lines = read_lines(store, cut, piece)
-    member = bisect.bisect_right(members, position, key=lambda start: start[0])
-    return members[member - 1][1] if member else "", lines[position]
+    return member_at(members, position), lines[position]
+
+
+def member_at(members: list[tuple[int, str]], position: int) -> str:
+    started = bisect.bisect_right(members, position, key=lambda start: start[0])
+    return members[started - 1][1] if started else ""

@@ -24,6 +24,7 @@ from tokenonce.store.records import Record, by_kind
 KINDS = frozenset({"pin", "raw", "cut", "extract", "recheck", "clean", "shard", "signatures", "overlap", "dataset"})
 FEW_RECORDS = 1024  # up to here, the folders are about as many, so each record's own stamp is checked
 _HEADER = f"tokenonce records {FORMAT_VERSION}\n".encode()
+_FOR_INSPECT = ("examples", "positions")  # which grow with the documents that a piece has lost
 _UNSETTLED = 0  # in place of the stamp of a folder that has changed too lately for its times to be trusted
 
 
@@ -54,7 +55,7 @@ class RecordCache:
 
     @by_kind
     def record(self, kind: str, key: str) -> Record | None:
-        """What `Store.record` would give."""
+        """What `Store.record` would give, but for the fields that only `inspect` reads."""
         if kind not in KINDS:
             return self._store.record(kind, key)
         if not self._is_loaded:
@@ -121,7 +122,8 @@ class RecordCache:
         hook = _without_shards if kind == "dataset" else None
         if stamp is None or not (record := self._store.record(kind, key, hook)):
             return None
-        text = pack({name: value for name, value in record.items() if name not in ("key", "version", "shards")})
+        left_out = ("key", "version", "shards", *(_FOR_INSPECT if kind in ("extract", "clean") else ()))
+        text = pack({name: value for name, value in record.items() if name not in left_out})
         copy = self._copies[kind][key] = _Copy(key, text, stamp, folder_stamp)
         self._has_changed = True
         self._count()

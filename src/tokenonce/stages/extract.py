@@ -1,11 +1,11 @@
 """The `extract` job: a piece of web pages in, a piece of their text out, and a reason for each page that has none."""
 
-from collections import Counter
 from collections.abc import Iterator
 from functools import partial
 from typing import TypedDict
 
 from tokenonce.config.reading import Extraction
+from tokenonce.data.drops import DropLog
 from tokenonce.data.main_text import main_text
 from tokenonce.data.pieces import PAGE, read_piece, write_piece
 from tokenonce.data.readers import BadRecord
@@ -13,8 +13,6 @@ from tokenonce.job.job import Item as JobItem
 from tokenonce.job.job import Job
 from tokenonce.job.stages import Worker
 from tokenonce.store.records import Piece
-
-EXAMPLES = 3  # of each reason in each piece
 
 
 class Settings(TypedDict):
@@ -31,7 +29,7 @@ def open_worker(job: Job) -> Worker:
 
 def _extract(job: Job, item: Item) -> None:
     settings: Settings = job.settings
-    dropped, examples = Counter[str](), dict[str, list[int]]()
+    drops = DropLog()
 
     def text_of(position: int, document: bytes) -> bytes:
         if not document.startswith(PAGE):  # an archive may hold other files beside its pages
@@ -39,9 +37,7 @@ def _extract(job: Job, item: Item) -> None:
         try:
             return main_text(document[len(PAGE) :], settings["extract"]).encode()
         except BadRecord as error:
-            dropped[reason := f"extract: {error.reason}"] += 1
-            if dropped[reason] <= EXAMPLES:
-                examples.setdefault(reason, []).append(position)
+            drops.add(f"extract: {error.reason}", position)
             return b""
 
     def batches() -> Iterator[list[bytes]]:
@@ -52,4 +48,4 @@ def _extract(job: Job, item: Item) -> None:
 
     piece = write_piece(job.store, batches())
     facts = {"content": piece["content"], "documents": piece["documents"], "bytes": piece["bytes"]}
-    job.store.commit("extract", item["key"], {"text": piece["file"]}, **facts, dropped=dropped, examples=examples)
+    job.store.commit("extract", item["key"], {"text": piece["file"]}, **facts, **drops.facts())

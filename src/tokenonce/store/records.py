@@ -139,7 +139,11 @@ class CleanRecord(Record, PieceFacts):
     """Also that of a piece whose pages' text has been extracted."""
 
     dropped: dict[str, int]
-    examples: dict[str, list[int]]  # by reason: positions in the raw piece
+    # The planner's copies leave these two out, and data/drops.py reads them.
+    examples: dict[str, list[int]]  # by reason: the first positions in the raw piece
+    positions: NotRequired[dict[str, str]]  # all of them, packed, for each reason that has more than its examples
+    dropped_bytes: NotRequired[dict[str, int]]  # by reason, as the documents were before cleaning
+    trimmed_bytes: NotRequired[int]  # by which the kept documents shrank
     corrections: NotRequired[list[str]]  # those of its steps that the release which made it had
 
 
@@ -210,7 +214,11 @@ class OverlapRecord(Record):
 
 
 class ExclusionRecord(Record):
-    """The file "excluded" numbers the documents to leave out, counted through the dataset's shards."""
+    """The file "excluded" numbers the documents to leave out, counted through the dataset's shards.
+
+    For duplicates, "copy_of" gives each a document of its cluster that is nearer to the one that is kept, and mostly
+    is that one. Older records lack it.
+    """
 
     documents: int
 

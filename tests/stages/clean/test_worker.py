@@ -36,7 +36,8 @@ def test_every_drop_has_a_reason_and_examples_that_lead_to_the_raw_text(project,
     assert done.funnel("web") == {"read": 13, "kept": 8, "dropped": dropped}
     [piece] = project.answer(lambda plan: corpus(plan, "web")).pieces()
     raw = [document.decode() for batch in pieces.read_piece(done.store, piece.raw) for document in batch]
-    shown = {reason: {raw[at] for at in positions} for reason, positions in piece.record["examples"].items()}
+    examples = done.store.record("clean", piece.key)["examples"]
+    shown = {reason: {raw[at] for at in positions} for reason, positions in examples.items()}
     assert shown == {reason: {text} for reason, text in bad.items()}
     assert not done.notices
 

@@ -71,7 +71,18 @@ class Search:
 
     def found(self):
         assert not [*self.store.root.glob("partial/*"), *self.store.root.glob("tmp/*")]
-        return map_array(self.store.path(self.store.finished("duplicates", "result")["files"]["excluded"])).tolist()
+        return self.array("excluded")
+
+    def array(self, name):
+        return map_array(self.store.path(self.store.finished("duplicates", "result")["files"][name])).tolist()
+
+    def survivors(self):
+        """For each copy, and the most links that it takes to reach one."""
+        copy_of = dict(zip(self.array("excluded"), self.array("copy_of"), strict=True))
+        reached, links = copy_of, 1
+        while not copy_of.keys().isdisjoint(reached.values()):
+            reached, links = {copy: copy_of.get(other, other) for copy, other in reached.items()}, links + 1
+        return reached, links
 
     def parts(self, pattern):
         return sorted(self.store.root.glob(f"partial/*/{pattern}"))
@@ -81,8 +92,12 @@ class Search:
 
 
 def oracle(shards, exact=False):
+    return sorted(survivors(shards, exact))
+
+
+def survivors(shards, exact=False):
     documents = [(not held_out, keys) for held_out, documents in shards for keys in documents]
-    holders, seen, copies = {}, set(), []
+    holders, seen, copies = {}, set(), {}
     keys_of = [[keys] if exact else keys for _, keys in documents]
     for number, keys in enumerate(keys_of):
         for key in keys:
@@ -94,8 +109,8 @@ def oracle(shards, exact=False):
             reached = {other for key in keys_of[member] for other in holders.pop(key, ())} - seen
             seen |= reached
             cluster += reached
-        copies += cluster[1:]
-    return sorted(copies)
+        copies |= dict.fromkeys(cluster[1:], survivor)
+    return copies
 
 
 def tangle(documents, seed=0):
@@ -153,7 +168,9 @@ def test_the_first_of_each_cluster_stays_and_a_held_out_one_before_all(
 ):
     limit(batch, deal, block)
     shards = [(held_out, [(a % 4, b % 4) if exact else (a, b) for a, b in keys]) for held_out, keys in shards]
-    assert Search(tmp_path_factory.mktemp("search"), shards, exact).finish() == oracle(shards, exact)
+    search = Search(tmp_path_factory.mktemp("search"), shards, exact)
+    assert search.finish() == oracle(shards, exact)
+    assert search.survivors()[0] == survivors(shards, exact)
 
 
 @pytest.mark.parametrize("block", [1, 10**6])
@@ -171,7 +188,10 @@ def test_long_chains_and_huge_clusters(limit, tmp_path, shape, block):
     }[shape]
     shards = [(False, keys[start : start + 3000]) for start in range(0, size, 3000)]
     wanted = oracle(shards) if shape == "tangle" else list(range(1, size))
-    assert Search(tmp_path, shards).finish() == wanted
+    search = Search(tmp_path, shards)
+    assert search.finish() == wanted
+    reached, links = search.survivors()
+    assert reached == survivors(shards) and links <= (1 if block > size else duplicates.BUCKETS)
 
 
 def test_a_key_that_all_share_is_compared_a_batch_at_a_time(limit, tmp_path, monkeypatch):

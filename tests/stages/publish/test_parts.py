@@ -12,9 +12,9 @@ from project import prose
 from results_kit import Results
 
 from tokenonce.config.source import Source
+from tokenonce.data import draw
 from tokenonce.plan.described import shown_settings
 from tokenonce.plan.report import report_view
-from tokenonce.stages.publish.report import corpus
 from tokenonce.stages.publish.report.costs import costs
 from tokenonce.stages.publish.report.curves import thinned, ticks
 from tokenonce.stages.publish.report.page import render
@@ -81,7 +81,7 @@ def test_secrets_in_addresses_stay_out():
 
 
 def test_only_so_many_shards_are_read_and_the_page_says_so(study, monkeypatch):
-    monkeypatch.setattr(corpus, "MOST_SHARDS", 1)
+    monkeypatch.setattr(draw, "MOST_SHARDS", 1)
     plan, view = view_of(study)
     assert re.search(r"in 1 of its \d+ shards", render(plan.store, view, 0))
 

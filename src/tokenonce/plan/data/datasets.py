@@ -13,7 +13,7 @@ from tokenonce.plan.data.tokenizers import tokenizer
 from tokenonce.plan.planner import Planner, once
 from tokenonce.plan.steps import Step, Subject
 from tokenonce.store.keys import make_key
-from tokenonce.store.records import DatasetRecord, Shard, TokenizerRecord
+from tokenonce.store.records import DatasetRecord, ExclusionRecord, Shard, TokenizerRecord
 
 if TYPE_CHECKING:
     from tokenonce.stages.assemble import worker as assemble
@@ -26,6 +26,7 @@ class Prepared:
     sources: list[TokenizedSource]  # in the record's order
     tokenizer: TokenizerRecord
     contamination: dict[str, Contamination]  # by task
+    duplicates: ExclusionRecord | None
 
     @cached_property
     def shards(self) -> list[Tokenized]:
@@ -90,7 +91,7 @@ def dataset(plan: Planner, name: str) -> Prepared | None:
     )
     if record := plan.finished("dataset", key, "assemble"):
         contamination = contamination_by_task(plan, name, excluded.contaminated)
-        return Prepared(record, sources, tokenizer_record, contamination)
+        return Prepared(record, sources, tokenizer_record, contamination, excluded.duplicates)
     item: assemble.Item = {
         "key": key,
         "fraction": spec.validation.fraction,

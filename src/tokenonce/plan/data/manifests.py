@@ -40,4 +40,6 @@ def show_manifest(plan: Planner, name: str) -> bool:
     }
     if prepared.unknown:
         view["unknown"] = prepared.unknown
+    if prepared.duplicates and "copy_of" in prepared.duplicates["files"]:
+        view["duplicates"] = prepared.duplicates["key"]
     return show(plan, Subject("dataset", name), f"datasets/{name}/manifest.json", view)

@@ -25,8 +25,9 @@ from tokenonce.store.records import CleanRecord, CutRecord, raw_piece, text_piec
 from tokenonce.store.records import Piece as StoredPiece
 
 if TYPE_CHECKING:
+    from tokenonce.data.drops import DocumentCounts
     from tokenonce.stages.clean import worker as clean
-    from tokenonce.stages.publish.views import DocumentCounts, DropExample
+    from tokenonce.stages.publish.views import DropExample
 
 
 @dataclass(slots=True)
@@ -110,6 +111,11 @@ class SourceFile:
             if piece.record and piece.record["dropped"]:
                 yield piece.record["dropped"], {**example, "clean": piece.key}
 
+    def shard_leads_to(self, example: DropExample) -> bool:
+        """Whether the origin of one of the file's shards says as much."""
+        pieces = self.pieces if example["piece"] is None else [self.pieces[example["piece"]]]
+        return "extract" not in example and any(piece.record and piece.record["documents"] for piece in pieces)
+
 
 @dataclass
 class Corpus:
@@ -128,24 +134,41 @@ class Corpus:
         return make_key("text", sorted(piece.record["content"] for piece in self.pieces() if piece.record))
 
     def examples(self) -> list[DropExample]:
-        """Where to find examples of each reason for dropping: the first few files and pieces that have any."""
-        return self._drops[1]
-
-    def funnel(self) -> DocumentCounts:
-        return self._drops[0]
-
-    @cached_property
-    def _drops(self) -> tuple[DocumentCounts, list[DropExample]]:
-        kept, dropped, shown = 0, Counter[str](), Counter[str]()
-        examples: list[DropExample] = []
+        """The files and pieces with dropped documents: the first few of each reason, and all that no shard names."""
+        shown, examples = Counter[str](), []
+        # Without a piece from this release, the manifest stays as an earlier one wrote it.
+        lists_all = "measured" in self.funnel()
         for file in self.files:
-            kept += sum(piece.record["documents"] for piece in file.pieces if piece.record)
             for reasons, example in file.drops():
-                dropped.update(reasons)
                 if any(shown[reason] < 3 for reason in reasons):
                     shown.update(reasons)
                     examples.append(example)
-        return {"read": kept + dropped.total(), "kept": kept, "dropped": dict(dropped)}, examples
+                elif lists_all and not file.shard_leads_to(example):
+                    examples.append(example)
+        return examples
+
+    def funnel(self) -> DocumentCounts:
+        return self._funnel
+
+    @cached_property
+    def _funnel(self) -> DocumentCounts:
+        kept, dropped, measured, sizes = 0, Counter[str](), Counter[str](), Counter[str]()
+        trimmed: list[int | None] = []
+        for file in self.files:
+            for reasons, _ in file.drops():
+                dropped.update(reasons)
+            for record in (piece.record for piece in file.pieces if piece.record):
+                kept += record["documents"]
+                trimmed.append(record.get("trimmed_bytes"))
+                if of_piece := record.get("dropped_bytes"):
+                    measured.update(record["dropped"])
+                    sizes.update(of_piece)
+        counts: DocumentCounts = {"read": kept + dropped.total(), "kept": kept, "dropped": dict(dropped)}
+        if known := [size for size in trimmed if size is not None]:
+            counts["measured"] = {reason: {"documents": measured[reason], "bytes": sizes[reason]} for reason in sizes}
+            if len(known) == len(trimmed):
+                counts["trimmed_bytes"] = sum(known)
+        return counts
 
 
 @once("source")

@@ -9,6 +9,7 @@ from typing import Any, TypedDict
 
 from tokenonce.config.base import Json
 from tokenonce.config.languages import require_detector
+from tokenonce.data.drops import DropLog
 from tokenonce.data.filters.verdict import Drop, Judge
 from tokenonce.data.pieces import read_piece, write_piece
 from tokenonce.data.repairs.characters import repair_unicode
@@ -20,7 +21,6 @@ from tokenonce.store import Store
 from tokenonce.store.keys import make_key
 from tokenonce.store.records import Piece
 
-EXAMPLES = 3  # of each reason in each piece
 EMPTIED = Drop("nothing left")
 
 
@@ -36,8 +36,8 @@ class Item(JobItem):
 class _Cleaner:
     steps: Steps
     judges: list[tuple[str, Judge]]
-    dropped: Counter[str] = field(default_factory=Counter)
-    examples: dict[str, list[int]] = field(default_factory=dict)
+    drops: DropLog = field(default_factory=DropLog)
+    dropped_bytes: Counter[str] = field(default_factory=Counter)
     seen: int = 0
     touched_by: list[str] = field(default_factory=list)  # corrections
 
@@ -45,7 +45,7 @@ class _Cleaner:
         self.touched_by = touching(batch, self.steps, self.touched_by)
         cleaned = self._repair(batch) if "unicode" in dict(self.steps) else batch
         if self.judges:
-            cleaned = self._judge(cleaned)
+            cleaned = self._judge(cleaned, batch)
         self.seen += len(batch)
         return cleaned
 
@@ -54,10 +54,10 @@ class _Cleaner:
         for at, (before, after) in enumerate(zip(batch, repaired, strict=True)):
             if len(after) < len(before) and not after.decode().strip():
                 repaired[at] = b""
-                self._count("unicode", EMPTIED, at)
+                self._count("unicode", EMPTIED, batch, at)
         return repaired
 
-    def _judge(self, batch: list[bytes]) -> list[bytes]:
+    def _judge(self, batch: list[bytes], raw: list[bytes]) -> list[bytes]:
         texts = {at: document.decode() for at, document in enumerate(batch) if document}
         for step, judge in self.judges:
             for at, verdict in zip(list(texts), judge(list(texts.values())), strict=True):
@@ -65,14 +65,13 @@ class _Cleaner:
                     texts[at] = verdict
                 else:
                     del texts[at]
-                    self._count(step, verdict if isinstance(verdict, Drop) else EMPTIED, at)
+                    self._count(step, verdict if isinstance(verdict, Drop) else EMPTIED, raw, at)
         return [texts.get(at, "").encode() for at in range(len(batch))]
 
-    def _count(self, step: str, drop: Drop, at: int) -> None:
+    def _count(self, step: str, drop: Drop, raw: list[bytes], at: int) -> None:
         reason = f"{step}: {drop.reason}"
-        self.dropped[reason] += 1
-        if self.dropped[reason] <= EXAMPLES:
-            self.examples.setdefault(reason, []).append(self.seen + at)
+        self.drops.add(reason, self.seen + at)
+        self.dropped_bytes[reason] += len(raw[at])
 
 
 def open_worker(job: Job) -> Worker:
@@ -99,7 +98,8 @@ def _clean(job: Job, settings: Settings, built_in: dict[str, Judge], item: Item)
         else:
             job.progress.advance(piece["bytes"])
     facts: Json = {"content": piece["content"], "documents": piece["documents"], "bytes": piece["bytes"]}
-    facts |= {"dropped": cleaner.dropped, "examples": cleaner.examples}
+    facts |= {**cleaner.drops.facts(), "dropped_bytes": cleaner.dropped_bytes}
+    facts["trimmed_bytes"] = item["piece"]["bytes"] - cleaner.dropped_bytes.total() - piece["bytes"]
     facts["corrections"] = [correction.name for correction in corrections_of(steps)]
     key = corrected_key(first_key, cleaner.touched_by) if cleaner.touched_by else item["key"]
     store.commit("clean", key, {"text": piece["file"]}, **facts)

@@ -15,7 +15,10 @@ MOST_LINKS = 1 << 18  # at a time. With few, most of them find their clusters jo
 
 
 def join_block(links: Rows, nodes: range, batch_rows: int) -> Iterator[np.ndarray]:
-    """Given all links from `nodes`: those to pass on, and then in order one from each node that has a lower copy."""
+    """Given all links from `nodes`: those to pass on, and then in order one from each node that has a lower copy.
+
+    That one leads to the lowest node of its cluster, or else into a lower block.
+    """
     first, parents = nodes.start, np.arange(nodes.start, nodes.stop)
     for batch in gathered(links, min(batch_rows, MOST_LINKS)):
         high, low = batch[parents[batch[:, 0] - first] != batch[:, 1]].T  # most are known from another band
@@ -28,8 +31,8 @@ def join_block(links: Rows, nodes: range, batch_rows: int) -> Iterator[np.ndarra
                 high, low = high[~below], low[~below]
             np.minimum.at(parents, high - first, low)  # where two links meet, the other has its turn in the next round
     for some in slices(parents):
-        copies = np.flatnonzero(some != np.arange(first, first + len(some)))
-        yield np.column_stack([copies + first, some[copies]])
+        copies = np.flatnonzero(some != np.arange(first, first + len(some))) + first
+        yield np.column_stack([copies, _roots(parents, nodes.start, copies)])
         first += len(some)
 
 

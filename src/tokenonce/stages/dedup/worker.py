@@ -1,4 +1,4 @@
-"""The `dedup` job: the numbers of a dataset's documents that repeat another, counted through its shards.
+"""The `dedup` job: the numbers of a dataset's documents that repeat another, and of those that they repeat.
 
 A large dataset takes three rounds of items. `deal` sorts the keys of some shards into buckets, `match` links the
 documents of one bucket that share a key, and `join` makes clusters of all links. For a small one, `join` does it all.
@@ -111,16 +111,24 @@ def _join(job: Job, parts: Parts, item: Join) -> None:
         matched = [parts.open(name) for name in item["matched"]]
         job.progress.expect(sum(part.size(block) for part in matched for block in _blocks(settings)))
         blocks = _joined(job, parts, matched, job.progress.advance)
-    with ArrayWriter(job.store, np.uint64) as out:
-        first_document = 0
+    documents_of = _numbering(item["spans"])
+    with ArrayWriter(job.store, np.uint64) as excluded, ArrayWriter(job.store, np.uint64) as copy_of:
         for start, stop in item["spans"]:
             for block in range(start // settings["block_nodes"], -(-stop // settings["block_nodes"])):
-                for nodes in (links[:, 0] for links in blocks[block].read(block)):
-                    out.append(nodes[(start <= nodes) & (nodes < stop)] - start + first_document)
-            first_document += stop - start
-        file = out.keep()
-    job.store.commit("duplicates", item["key"], {"excluded": file}, documents=out.length)
+                for rows in blocks[block].read(block):
+                    copies, originals = rows[(start <= rows[:, 0]) & (rows[:, 0] < stop)].T
+                    excluded.append(documents_of(copies))
+                    copy_of.append(documents_of(originals))
+        files = {"excluded": excluded.keep(), "copy_of": copy_of.keep()}
+    job.store.commit("duplicates", item["key"], files, documents=excluded.length)
     parts.remove()
+
+
+def _numbering(spans: list[tuple[int, int]]) -> Callable[[np.ndarray], np.ndarray]:
+    """From nodes to the numbers of their documents."""
+    starts, stops = np.array([span for span in spans if span[0] < span[1]], np.int64).reshape(-1, 2).T
+    shifts, order = np.cumsum(stops - starts) - stops, np.argsort(starts)
+    return lambda nodes: nodes + shifts[order][np.searchsorted(starts[order], nodes, "right") - 1]
 
 
 def _joined(job: Job, parts: Parts, matched: list[Buckets], advance: Callable[[int], None]) -> dict[int, Buckets]:

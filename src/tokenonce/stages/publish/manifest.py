@@ -4,20 +4,20 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from tokenonce.config.base import Json
+from tokenonce.data.dataset import Dataset
+from tokenonce.data.losses import source_losses
 from tokenonce.job.job import Job
 from tokenonce.stages.publish.views import ManifestSource, ManifestView
 from tokenonce.store.files import write_json
-from tokenonce.store.records import SPLITS, DatasetSource
+from tokenonce.store.records import SPLITS
 
 
 def write(job: Job, view: ManifestView, target: Path) -> None:
     record, tokenizer = job.store.record("dataset", view["record"]), job.store.record("tokenizer", view["tokenizer"])
     assert record and tokenizer
     weights: Sequence[float | None] = view["weights"] or [None] * len(view["sources"])
-    sources = [
-        _source(funnel, selected, weight)
-        for funnel, selected, weight in zip(view["sources"], record["sources"], weights, strict=True)
-    ]
+    dataset = Dataset(job.store, record)
+    sources = [_source(dataset, number, funnel, weights[number]) for number, funnel in enumerate(view["sources"])]
     shards = []
     for number, file, cut, piece, clean in view["shards"]:
         shard = record["shards"][number]
@@ -45,18 +45,20 @@ def write(job: Job, view: ManifestView, target: Path) -> None:
         "sources": sources,
         "contamination": view["contamination"],
         "unknown": view.get("unknown", {}),
+        "duplicates": view.get("duplicates"),
         "shards": shards,
     }
     write_json(target, manifest, indent=1)
 
 
-def _source(funnel: ManifestSource, selected: DatasetSource, weight: float | None) -> Json:
-    late = {"duplicate": selected["duplicates"], "contaminated": selected["contaminated"]}
+def _source(dataset: Dataset, number: int, funnel: ManifestSource, weight: float | None) -> Json:
+    selected, losses = dataset.sources[number], source_losses(dataset, number, funnel)
     return {
         "name": funnel["name"],
         "weight": weight,
         "read": funnel["read"],
-        "dropped": {**funnel["dropped"], **{reason: count for reason, count in late.items() if count}},
+        "dropped": {reason: loss["documents"] for reason, loss in losses["lost"].items()},
+        **losses,
         "examples": funnel["examples"],
         "documents": selected["documents"],
         **{split: selected[split] for split in SPLITS},

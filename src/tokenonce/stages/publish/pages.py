@@ -1,4 +1,4 @@
-"""The views for people: the report, the summary and a model's card.
+"""The views that need libraries: a dataset's manifest, the report, the summary and a model's card.
 
 Each imports its libraries only when it is written, so that the other views do not wait for them.
 """
@@ -6,7 +6,13 @@ Each imports its libraries only when it is written, so that the other views do n
 from pathlib import Path
 
 from tokenonce.job.job import Job
-from tokenonce.stages.publish.views import CardView, ComparisonView, ReportView, SummaryView
+from tokenonce.stages.publish.views import CardView, ComparisonView, ManifestView, ReportView, SummaryView
+
+
+def manifest(job: Job, view: ManifestView, target: Path) -> None:
+    from tokenonce.stages.publish.manifest import write
+
+    write(job, view, target)
 
 
 def page(job: Job, view: ReportView, target: Path) -> None:

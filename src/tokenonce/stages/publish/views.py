@@ -5,6 +5,7 @@ from typing import Any, Literal, NotRequired, TypedDict
 
 from tokenonce.config.base import Json
 from tokenonce.config.objective import ObjectiveName
+from tokenonce.data.drops import DocumentCounts
 from tokenonce.store.records import Files, StoredFile, TaskType
 
 
@@ -35,14 +36,6 @@ class SamplesView(TypedDict):
 class MetricsView(TypedDict):
     writer: Literal["run:metrics"]
     metrics: Json  # by task, and under "validation"
-
-
-class DocumentCounts(TypedDict):
-    """A source's documents: read = kept + dropped."""
-
-    read: int
-    kept: int
-    dropped: dict[str, int]  # by reason
 
 
 class Funnel(DocumentCounts):
@@ -89,6 +82,7 @@ class ManifestView(_DatasetFacts):
     store: str  # from the manifest's folder, or absolute
     sources: list[ManifestSource]
     shards: list[tuple[int, str, str, int, str]]  # the number, the file, its cut's key, the piece, its clean key
+    duplicates: NotRequired[str]  # the key of their record, if it says which documents were kept
 
 
 class RunFacts(TypedDict):

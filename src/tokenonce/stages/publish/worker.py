@@ -9,14 +9,14 @@ from typing import Any, TypedDict, cast
 from tokenonce.job.job import Item as JobItem
 from tokenonce.job.job import Job
 from tokenonce.job.stages import Worker
-from tokenonce.stages.publish import manifest, pages, restore, run, samples
+from tokenonce.stages.publish import pages, restore, run, samples
 from tokenonce.stages.publish.views import View
 from tokenonce.store.files import remove, view_stamp, write_text
 from tokenonce.store.scratch import draft_name, kept_fresh
 
 # By a view's `writer`. Each fills the path that it is given.
 WRITERS: dict[str, Callable[[Job, Any, Path], None]] = {
-    "manifest:write": manifest.write,
+    "manifest:write": pages.manifest,
     "run:model": run.model,
     "run:log": run.copy,
     "run:graded": run.copy,

@@ -3,13 +3,15 @@
 The report is written on the login node, so it reads a bounded number of shards however large the corpus.
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from tokenonce.config.base import Json
 from tokenonce.data.dataset import Dataset
+from tokenonce.data.draw import spread_out
+from tokenonce.data.losses import Losses, added_up, cleaning_losses, source_losses
 from tokenonce.stages.publish.views import Funnel, ReportDataset
 from tokenonce.store import Store
 from tokenonce.store.records import SPLITS, TokenizerRecord
@@ -17,9 +19,9 @@ from tokenonce.store.records import SPLITS, TokenizerRecord
 if TYPE_CHECKING:
     from tokenizers import Tokenizer
 
-MOST_SHARDS = 32  # of each source
 SAMPLES, SAMPLE_TOKENS, SAMPLE_CHARACTERS = 3, 200, 500
 DOUBLINGS = 33
+MOST_REASONS = 9  # rows of a source's funnel
 
 
 def describe_dataset(
@@ -33,13 +35,12 @@ def describe_dataset(
     for name in view["listed"]:
         number = view["names"].index(name)
         selected, dataset = record["sources"][number], Dataset(store, record)
-        late = {"duplicate": selected["duplicates"], "contaminated": selected["contaminated"]}
         shards = [shard["number"] for shard in record["shards"] if shard["source"] == number]
-        read = shards[:: -(-len(shards) // MOST_SHARDS) or 1]
+        read = spread_out(shards)
         natural = selected["train"]["tokens"] / max(train_tokens, 1)
         rows.append(
             {
-                **funnel(sources[name], late),
+                **funnel(sources[name], source_losses(dataset, number, sources[name])),
                 **{split: selected[split] for split in SPLITS},
                 **{fact: sum(selected[split][fact] for split in SPLITS) for fact in ("tokens", "bytes")},
                 "natural": natural,
@@ -59,17 +60,23 @@ def describe_dataset(
     }
 
 
-def funnel(source: Funnel, dropped_later: dict[str, int]) -> Json:
-    dropped = {reason: count for reason, count in (source["dropped"] | dropped_later).items() if count}
+def funnel(source: Funnel, losses: Losses | None = None) -> Json:
+    """A source that is in no dataset has only the losses of cleaning."""
+    losses = losses or cleaning_losses(source)
+    lost = sorted(losses["lost"].items(), key=lambda pair: (-pair[1]["documents"], pair[0]))
+    shown = MOST_REASONS - (len(lost) > MOST_REASONS)
     return {
         "name": source["name"],
         "read": source["read"],
-        "kept": source["read"] - sum(dropped.values()),
-        "dropped": sorted(dropped.items(), key=lambda pair: (-pair[1], pair[0])),
+        "kept": source["read"] - sum(loss["documents"] for _, loss in lost),
+        "lost": lost[:shown],
+        "folded": lost[shown:],
+        "folded_loss": added_up([loss for _, loss in lost[shown:]]),
+        "trimmed": losses["trimmed"],
     }
 
 
-def _lengths(dataset: Dataset, shards: list[int]) -> Json:
+def _lengths(dataset: Dataset, shards: Sequence[int]) -> Json:
     """`counts[n]` documents have from 2**n to under 2**(n + 1) tokens."""
     found = [np.unique(ends - starts, return_counts=True) for _, starts, ends in map(dataset.bounds, shards)]
     lengths, counts = (np.concatenate([np.empty(0, np.int64), *(of_shard[n] for of_shard in found)]) for n in (0, 1))
@@ -81,7 +88,7 @@ def _lengths(dataset: Dataset, shards: list[int]) -> Json:
     return {"counts": doublings, "median": int(median), "longest": int(lengths.max())}
 
 
-def _samples(dataset: Dataset, shards: list[int], tokenizer: "Tokenizer") -> list[Json]:
+def _samples(dataset: Dataset, shards: Sequence[int], tokenizer: "Tokenizer") -> list[Json]:
     """The documents with the highest hashes: a fair draw, and the same one each time."""
     drawn = []
     for shard in shards:

@@ -44,7 +44,7 @@ def render(store: Store, view: ReportView, began: float) -> str:
             view=view,
             runs=runs,
             datasets=[describe_dataset(store, dataset, sources, load_of) for dataset in view["datasets"]],
-            other_sources=[funnel(source, {}) for name, source in sources.items() if name not in in_datasets],
+            other_sources=[funnel(source) for name, source in sources.items() if name not in in_datasets],
             charts=charts(store, runs),
             scores=score_tables(runs),
             comparisons=list(map(for_report, view.get("comparisons", []))),
