@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 from tokenonce.checkout import CHECKOUT
 
 if TYPE_CHECKING:
-    from tokenonce.data.dataset import Dataset
+    from tokenonce.model.batches.own_loop import PreparedDataset
 
 __all__ = ["SNAKEFILE", "open_dataset"]
 __version__ = "0.1.0"
@@ -19,8 +19,8 @@ __version__ = "0.1.0"
 SNAKEFILE = str(CHECKOUT / "Snakefile")
 
 
-def open_dataset(path: str | os.PathLike[str]) -> Dataset:
+def open_dataset(path: str | os.PathLike[str]) -> PreparedDataset:
     """Open a prepared dataset, given its folder under `results/datasets` or its `manifest.json`."""
-    from tokenonce.data.dataset import open_manifest  # here, so that jobs without NumPy start sooner
+    from tokenonce.model.batches.own_loop import open_prepared  # here, so that jobs without NumPy start sooner
 
-    return open_manifest(path)
+    return open_prepared(path)

@@ -14,6 +14,7 @@ from enum import IntEnum
 from functools import lru_cache
 from itertools import groupby
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
@@ -45,6 +46,14 @@ class Fate(IntEnum):
     CONTAMINATED = 4
     UNSELECTED = 5  # a score of it is outside the dataset's `where`
     UNSCORED = 6  # it lacks a score that `where` asks about
+
+
+class Span(NamedTuple):
+    """Consecutive tokens of one shard."""
+
+    shard: int
+    start: int
+    end: int
 
 
 class Dataset:
@@ -83,7 +92,7 @@ class Dataset:
     def read(self, split: SplitName, start: int, count: int) -> np.ndarray:
         """`count` tokens of a split's stream, as int64."""
         parts = [np.empty(0, np.int64)]
-        spans = self._spans(split, start, start + count) if count else []
+        spans = self.spans(split, start, start + count) if count else []
         for (shard, _), near in groupby(spans, lambda span: (span[0], span[1] // NEAR_TOKENS)):
             bounds = [(first, end) for _, first, end in near]
             ids = self.ids(shard, offset := bounds[0][0], bounds[-1][1])
@@ -106,8 +115,23 @@ class Dataset:
         first = self.shards[shard]["first_document"]
         return self._map_of(self.record, "fates")[first : first + self.shards[shard]["documents"]]
 
-    def _spans(self, split: SplitName, start: int, stop: int) -> Iterator[tuple[int, int, int]]:
-        """The shard, first token and end of each piece of that part of a stream."""
+    def document_at(self, shard: int, token: int) -> tuple[int, Span]:
+        """The index row of the document that a token of a shard belongs to, and where all of that document lies."""
+        ends = self.index(shard)["end"]
+        row = bisect.bisect_right(ends, token)
+        return row, Span(shard, int(ends[row - 1]) if row else 0, int(ends[row]))
+
+    def positions(self, split: SplitName, span: Span) -> range:
+        """Where some tokens of one document are in a split's stream. Those that are not in it are left out."""
+        rows = self.arrays.map(self.record["files"][split], SPAN_ROW)
+        at = bisect.bisect_left(rows, (span.shard, span.end), key=lambda row: row.item()[1:]) - 1
+        if at < 0 or rows[at]["shard"] != span.shard:
+            return range(0)
+        begin, (end, _, offset) = int(rows[at - 1]["end"]) if at else 0, rows[at].item()
+        return range(begin + max(span.start - offset, 0), min(begin + span.end - offset, end))
+
+    def spans(self, split: SplitName, start: int, stop: int) -> Iterator[Span]:
+        """Where that part of a stream lies."""
         file = self.record["files"][split]
         ends = self.arrays.map(file, SPAN_ROW)["end"]
         first = bisect.bisect_right(ends, start)  # np.searchsorted would copy the column
@@ -118,7 +142,7 @@ class Dataset:
             raise IndexError(f"the {split} split has fewer than {stop:,} tokens")
         begin = rows.pop(0)[0] if first else 0
         for end, shard, offset in rows:
-            yield shard, offset + max(start - begin, 0), offset + min(end, stop) - begin
+            yield Span(shard, offset + max(start - begin, 0), offset + min(end, stop) - begin)
             begin = end
 
     def _map_of(self, owner: HasFiles, name: str) -> np.ndarray:
@@ -154,11 +178,15 @@ def stored_dataset(store: Store, key: str) -> Dataset:
     return Dataset(store, record, checked=True)
 
 
-def open_manifest(path: str | os.PathLike[str]) -> Dataset:
+def manifest_file(path: str | os.PathLike[str]) -> Path:
     file = Path(path) / "manifest.json" if Path(path).is_dir() else Path(path)
     if not file.is_file():
         raise UserError(f"{file} does not exist. Run `snakemake prepare` first, or give a folder of results/datasets.")
-    manifest = read_json(file)
+    return file
+
+
+def open_manifest(path: str | os.PathLike[str]) -> Dataset:
+    manifest = read_json(file := manifest_file(path))
     store = Store(file.resolve().parent / manifest["store"])
     record = store.finished("dataset", manifest["record"])
     if record is None:

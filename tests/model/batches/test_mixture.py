@@ -10,7 +10,7 @@ from tokenonce.config.training import Training
 from tokenonce.data.dataset import Dataset
 from tokenonce.model.batches.mixture import open_mixture
 from tokenonce.model.batches.rows import training_layout
-from tokenonce.model.batches.sequences import write_stretches
+from tokenonce.model.batches.stretches import write_stretches
 from tokenonce.plan.data.datasets import dataset
 from tokenonce.stages.train.feed import shares
 

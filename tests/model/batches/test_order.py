@@ -11,7 +11,7 @@ from tokenonce.config.training import Training
 from tokenonce.data.arrays import HEADER_BYTES, ArrayWriter
 from tokenonce.data.dataset import SPAN_ROW, Dataset
 from tokenonce.model.batches.mixture import open_mixture
-from tokenonce.model.batches.order import derive, interleave, shuffled
+from tokenonce.model.batches.order import batch_of, derive, drawn_after, interleave, shuffled, unshuffled
 
 weights = st.lists(st.just(0.0) | st.floats(1e-4, 1), min_size=1, max_size=12).filter(sum)
 
@@ -73,3 +73,28 @@ def test_a_trillion_tokens_take_no_index_to_start_or_to_resume(store, weights):
     tracemalloc.stop()
     assert mixture.steps == 953_674
     assert peak < 5 * 10**6
+
+
+@given(st.integers(1, 10**12), st.integers(0, 2**64 - 1), st.data())
+def test_a_shuffle_can_be_undone(count, key, data):
+    number = data.draw(st.integers(0, count - 1))
+    assert unshuffled(shuffled(number, count, key), count, key) == number
+
+
+@given(st.lists(st.sampled_from([0, 1, 1, 2, 3, 7, 100]) | st.floats(0.2, 50), min_size=1, max_size=8).filter(any))
+def test_any_turn_is_found_without_those_before_it(weights):
+    shares, counts = [weight / sum(weights) for weight in weights], [0] * len(weights)
+    for number, turn in enumerate(itertools.islice(interleave(shares, counts), 3000)):
+        if number % 41 == 0:
+            assert drawn_after(shares, number) == counts
+            assert [batch_of(shares, turn, 5, size) for size in (1, 64)] == [number - 5, (number - 5) // 64]
+        counts[turn[0]] += 1
+
+
+def test_a_turn_after_a_trillion_others_is_found_both_ways():
+    shares = [0.6, 0.0, 0.3993, 0.0007]
+    counts = drawn_after(shares, 10**12)
+    for number, turn in enumerate(itertools.islice(interleave(shares, counts), 3000)):
+        assert number % 100 or batch_of(shares, turn, 10**12, 1) == number
+        counts[turn[0]] += 1
+    assert drawn_after(shares, 10**12 + 3000) == counts

@@ -8,7 +8,7 @@ from tokenonce.config.objective import Targets
 from tokenonce.data.dataset import Dataset
 from tokenonce.model.batches.order import derive
 from tokenonce.model.batches.rows import Layout, Row
-from tokenonce.model.batches.sequences import read_stretch, stretch_tables
+from tokenonce.model.batches.stretches import read_stretch, stretch_tables
 
 
 def validation_rows(dataset: Dataset, source: int, layout: Layout) -> Iterator[Row]:

@@ -9,12 +9,14 @@ from functools import cached_property
 import numpy as np
 
 from tokenonce.config.training import Training
-from tokenonce.data.dataset import Dataset
-from tokenonce.model.batches.order import derive, interleave, shuffled
+from tokenonce.data.dataset import Dataset, Span
+from tokenonce.model.batches.order import derive, interleave, shuffled, unshuffled
 from tokenonce.model.batches.sequences import Sequences, training_sequences
+from tokenonce.model.batches.stretches import DerivedStretches, StoredStretches, Stretches
 from tokenonce.store.records import StretchTable
 
 Turn = tuple[int, int]  # a part of the mixture, and how many sequences it gave before
+Place = tuple[int | str, int]  # what seeds a part's order, and how much of that earlier runs have taken
 
 
 @dataclass(frozen=True)
@@ -22,8 +24,7 @@ class Mixture:
     parts: list[Sequences]  # one for each source; in natural proportions, one for all
     weights: Sequence[float]  # shares of the tokens
     training: Training
-    # For a run that continues another mixture: what seeds each part's order, and how much of that has been taken
-    places: Sequence[tuple[int | str, int]] | None = None
+    places: Sequence[Place] | None = None  # of each part, for a run that continues another mixture
 
     @cached_property
     def shares(self) -> list[float]:
@@ -64,16 +65,56 @@ class Mixture:
             yield batch, counts.copy()
 
     def read(self, turn: Turn) -> np.ndarray:
-        """Each pass over a part takes every sequence once, in an order of its own."""
-        part, (order, taken) = self.parts[turn[0]], self.places[turn[0]] if self.places else (turn[0], 0)
-        epoch, number = divmod(taken + turn[1], len(part))
-        key = derive("order", self.training.seed, order, epoch)
-        return part.read(shuffled(number, len(part), key), key)
+        return self.parts[turn[0]].read(*self._sequence(turn))
+
+    def spans(self, turn: Turn) -> list[Span]:
+        """Where the tokens lie that a turn gives the model."""
+        return self.parts[turn[0]].spans(*self._sequence(turn))
+
+    def turns_with(self, span: Span, part: int, among: range) -> Iterator[Turn]:
+        """Those of a part's turns that give the model any of these tokens, which are of one document."""
+        count, (order, taken) = len(self.parts[part]), self._place(part)
+        epochs = range((taken + among.start) // count, (taken + among.stop - 1) // count + 1) if among else range(0)
+        keys = [self._key(order, epoch) for epoch in epochs]
+        for epoch, key, numbers in zip(epochs, keys, self.parts[part].holding(span, keys), strict=True):
+            befores = (epoch * count + unshuffled(number, count, key) - taken for number in numbers)
+            yield from ((part, before) for before in befores if before in among)
+
+    def _sequence(self, turn: Turn) -> tuple[int, int]:
+        """Its number, and its epoch's key. Each pass over a part takes every sequence once, in an order of its own."""
+        count, (order, taken) = len(self.parts[turn[0]]), self._place(turn[0])
+        epoch, number = divmod(taken + turn[1], count)
+        key = self._key(order, epoch)
+        return shuffled(number, count, key), key
+
+    def _place(self, part: int) -> Place:
+        return self.places[part] if self.places else (part, 0)
+
+    def _key(self, order: int | str, epoch: int) -> int:
+        return derive("order", self.training.seed, order, epoch)
+
+
+def places_after(
+    places: Sequence[Place] | None, drawn: Sequence[int], parts: Sequence[int | None], steps: int
+) -> list[Place]:
+    """For a mixture that continues one which has come so far in `steps`. `parts` has the other's number for each.
+
+    A part that the other lacks gets an order of its own.
+    """
+    theirs = places or [(number, 0) for number in range(len(drawn))]
+    return [
+        (f"{steps}/{number}", 0) if part is None else (theirs[part][0], theirs[part][1] + drawn[part])
+        for number, part in enumerate(parts)
+    ]
 
 
 def open_mixture(
     dataset: Dataset, weights: list[float] | None, training: Training, stretches: StretchTable | None
 ) -> Mixture:
-    """`stretches` is what `write_stretches` gave, under `packing: documents`."""
-    parts = training_sequences(dataset, training.sequence_length, weights is not None, stretches)
+    """`stretches` is what `write_stretches` gave under `packing: documents`. Without it, every index is read."""
+    length = training.sequence_length
+    table: Stretches | None = None
+    if training.packing == "documents":
+        table = StoredStretches(dataset, stretches) if stretches else DerivedStretches(dataset, length)
+    parts = training_sequences(dataset, length, weights is not None, table)
     return Mixture(parts, weights or [1.0], training)

@@ -27,10 +27,8 @@ def continued(plan: Planner, name: str) -> Continued | None:
     ours, theirs, before = data_of(plan, name), data_of(plan, parent), plan.config.runs[parent].train
     if not (ours and theirs and before):
         return None
-    if ours.key == theirs.key and _order(run.train) == _order(before):
+    if (parts := same_parts(ours, run.train, theirs, before)) is None:
         return {"state": key, "parts": None}
-    known = _parts(theirs) if _order(run.train) == _order(before) else []
-    parts = [known.index(part) if part in known else None for part in _parts(ours)]
     seen = {source.key for source in theirs.sources if not source.held_out}
     labels = [[source] for source in ours.sources] if ours.weights else [ours.sources]
     if anew := [
@@ -45,6 +43,14 @@ def continued(plan: Planner, name: str) -> Continued | None:
             "seen. To go on in the old one, keep `seed` and `sequence_length`, and give both datasets' sources weights."
         )
     return {"state": key, "parts": parts}
+
+
+def same_parts(ours: Prepared, training: Training, theirs: Prepared, before: Training) -> list[int | None] | None:
+    """For each part of a mixture, the parent's whose order it goes on in. None if the whole order goes on."""
+    if ours.key == theirs.key and _order(training) == _order(before):
+        return None
+    known = _parts(theirs) if _order(training) == _order(before) else []
+    return [known.index(part) if part in known else None for part in _parts(ours)]
 
 
 def warn_of_jump(plan: Planner, name: str) -> None:

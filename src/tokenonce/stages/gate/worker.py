@@ -13,7 +13,7 @@ from tokenonce.data.dataset import stored_dataset
 from tokenonce.job.job import Job
 from tokenonce.job.stages import Worker
 from tokenonce.model.batches.mixture import open_mixture
-from tokenonce.model.batches.sequences import write_stretches
+from tokenonce.model.batches.stretches import write_stretches
 from tokenonce.stages.gate.data import check_data, check_small_files, check_tokenizer
 from tokenonce.stages.gate.item import ChecksumsItem, Item, ScoringItem
 from tokenonce.store.checksums import Group, store_checksums

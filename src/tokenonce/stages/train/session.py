@@ -15,7 +15,7 @@ from tokenonce.config.rates import Rates, rates_of
 from tokenonce.config.training import Execution, Training
 from tokenonce.data.dataset import Dataset, stored_dataset
 from tokenonce.job.job import Job
-from tokenonce.model.batches.mixture import Mixture, open_mixture
+from tokenonce.model.batches.mixture import Mixture, Place, open_mixture, places_after
 from tokenonce.model.batches.rows import Layout, training_layout
 from tokenonce.model.device import DTYPES, choose_precision, device_name
 from tokenonce.model.origin import objective_in
@@ -44,7 +44,7 @@ class Reached:
     last_line: Json | None = None  # the step's line, for a run that takes this up and logs other steps
     has_optimizer: bool = True  # a checkpoint of the last step needs none
     before: int = 0  # the steps of the runs that it continues
-    places: list[tuple[int | str, int]] | None = None  # as in a Mixture
+    places: list[Place] | None = None  # as in a Mixture
 
 
 @dataclass
@@ -143,16 +143,11 @@ def _load(learner: Learner, found: checkpoint.Found, has_optimizer: bool) -> Non
 
 
 def _after(parent: Reached, parts: list[int | None] | None) -> Reached:
-    """The first step's place for a run that continues another. A part that the other lacks gets an order of its own."""
+    """The first step's place for a run that continues another."""
     before = parent.before + parent.step
     if parts is None:
         return Reached(parent.drawn, before=before, places=parent.places)
-    theirs = parent.places or [(number, 0) for number in range(len(parent.drawn))]
-    places = [
-        (f"{before}/{number}", 0) if part is None else (theirs[part][0], theirs[part][1] + parent.drawn[part])
-        for number, part in enumerate(parts)
-    ]
-    return Reached([0] * len(parts), before=before, places=places)
+    return Reached([0] * len(parts), before=before, places=places_after(parent.places, parent.drawn, parts, before))
 
 
 def relogs(start: Start | None, reached: Reached) -> bool:

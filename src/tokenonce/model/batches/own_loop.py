@@ -1,0 +1,119 @@
+"""What `open_dataset` gives: a dataset's documents, and its sequences for a training loop of the user's own."""
+
+import bisect
+import operator
+import os
+from collections.abc import Iterator, Sequence
+from functools import cached_property, lru_cache
+from itertools import accumulate, islice
+from typing import Any, Literal, SupportsIndex
+
+import numpy as np
+
+from tokenonce.config.errors import UserError
+from tokenonce.config.training import Training
+from tokenonce.data.dataset import Dataset, manifest_file, open_manifest
+from tokenonce.model.batches.mixture import Turn, open_mixture
+from tokenonce.model.batches.order import drawn_after, interleave, memory_of
+from tokenonce.model.batches.rows import UNSCORED
+from tokenonce.store import Store
+from tokenonce.store.files import read_json
+from tokenonce.store.records import DatasetRecord
+
+Packing = Literal["packed", "documents"]
+LEAST_TURNS = 64  # that are worked out together
+
+
+class PreparedDataset(Dataset):
+    """Its length and its items are those of `documents()`. A pickle holds its record, and none of its tokens."""
+
+    def __init__(
+        self, store: Store, record: DatasetRecord, order: Sequence[int], names: list[str], weights: list[float] | None
+    ) -> None:
+        super().__init__(store, record, order)
+        self.names, self.weights = names, weights  # of its sources
+
+    def sequences(
+        self, length: int, seed: int = 0, *, epoch: int = 0, packing: Packing = "packed", next_token: bool = False
+    ) -> "Epoch":
+        """One epoch of the training split, in the order of a run with this `sequence_length`, `seed` and `packing`.
+
+        Each item is an int64 array of `length` ids, or of at most so many under `packing="documents"`. With
+        `next_token` it has one more: the target of its last position, or -100 where no token follows.
+        """
+        length, seed, epoch = map(operator.index, (length, seed, epoch))
+        if length < 2 or seed < 0 or epoch < 0:
+            raise ValueError("length must be at least 2, and seed and epoch at least 0")
+        if packing not in ("packed", "documents"):
+            raise ValueError(f"packing must be 'packed' or 'documents', not {packing!r}")
+        return Epoch(self, Training(epochs=1, sequence_length=length, seed=seed, packing=packing), epoch, next_token)
+
+    def __len__(self) -> int:
+        return sum(source["documents"] for source in self.sources)
+
+    def __getitem__(self, index: SupportsIndex) -> np.ndarray:
+        number = _within(index, len(self), "document")
+        place = bisect.bisect_right(self._documents_before, number) - 1
+        _, starts, ends = self.bounds(shard := self.order[place])
+        at = number - self._documents_before[place]
+        return self.tokens(shard)[starts[at] : ends[at]].copy()
+
+    def __iter__(self) -> Iterator[np.ndarray]:
+        return self.documents()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self.store, self.record, self.order, self.names, self.weights)
+
+    @cached_property
+    def _documents_before(self) -> list[int]:
+        return [0, *accumulate(len(self.bounds(shard)[0]) for shard in self.order)]
+
+
+class Epoch:
+    """The sequences that a run takes in one epoch, in its order."""
+
+    def __init__(self, dataset: PreparedDataset, training: Training, epoch: int, next_token: bool) -> None:
+        self._dataset, self._training, self._epoch, self._next_token = dataset, training, epoch, next_token
+        self._mixture = mixture = open_mixture(dataset, dataset.weights, training, None)
+        names = [f"the source '{name}'" for name in dataset.names] if dataset.weights else ["the dataset"]
+        for name, part, weight in zip(names, mixture.parts, mixture.weights, strict=True):
+            if weight and not len(part):
+                raise UserError(
+                    f"{name} has {part.tokens:,} tokens to train on, less than one sequence of "
+                    f"{training.sequence_length:,}. Ask for shorter sequences, or add text."
+                )
+        self._length = mixture.sequences
+        self._block = max(LEAST_TURNS, min(memory_of(mixture.shares), self._length))
+        self._turns = lru_cache(2)(self._turns_from)
+
+    def __len__(self) -> int:
+        return self._length
+
+    def __getitem__(self, index: SupportsIndex) -> np.ndarray:
+        block, at = divmod(self._epoch * len(self) + _within(index, len(self), "sequence"), self._block)
+        ids, length = self._mixture.read(self._turns(block * self._block)[at]), self._training.sequence_length
+        if not self._next_token:
+            return ids[:length]
+        return ids if len(ids) > length else np.append(ids, UNSCORED)
+
+    def __iter__(self) -> Iterator[np.ndarray]:
+        return map(self.__getitem__, range(len(self)))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self._dataset, self._training, self._epoch, self._next_token)
+
+    def _turns_from(self, first: int) -> list[Turn]:
+        shares = self._mixture.shares
+        return list(islice(interleave(shares, drawn_after(shares, first)), self._block))
+
+
+def open_prepared(path: str | os.PathLike[str]) -> PreparedDataset:
+    dataset, sources = open_manifest(path), read_json(manifest_file(path))["sources"]
+    names, weights = ([source[fact] for source in sources] for fact in ("name", "weight"))
+    return PreparedDataset(dataset.store, dataset.record, dataset.order, names, weights if any(weights) else None)
+
+
+def _within(index: SupportsIndex, count: int, what: str) -> int:
+    if not -count <= (number := operator.index(index)) < count:
+        raise IndexError(f"there is no {what} {number:,}: there are {count:,}")
+    return number % count

@@ -1,0 +1,35 @@
+"""What decides a run's order of data. It is known once its dataset is prepared, whether or not it has been trained."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from tokenonce.plan.planner import Planner
+from tokenonce.plan.runs.continuing import same_parts
+from tokenonce.plan.runs.gate import data_of, gate
+
+if TYPE_CHECKING:
+    from tokenonce.model.batches.history import RunOrder
+
+
+def run_order(plan: Planner, name: str) -> RunOrder | None:
+    """None for a run that does not train, and until its dataset is made, and those of the runs that it continues."""
+    run, data = plan.config.runs[name], data_of(plan, name)
+    if not (run.train and data):
+        return None
+    passed = gate(plan, name, trained=True) if run.train.packing == "documents" else None
+    order: RunOrder = {
+        "dataset": data.record["key"],
+        "weights": data.weights,
+        "train": run.train.as_json(),
+        "stretches": passed["stretches"] if passed else None,
+        "continues": None,
+    }
+    if not run.continues:
+        return order
+    parent = str(run.model.run)
+    earlier, theirs, before = run_order(plan, parent), data_of(plan, parent), plan.config.runs[parent].train
+    if not (earlier and theirs and before):
+        return None
+    step, parts = next(iter(run.model.step), None), same_parts(data, run.train, theirs, before)
+    return {**order, "continues": {"parent": earlier, "step": step, "parts": parts}}
