@@ -17,7 +17,7 @@ if not launch.user_defines_rule("all"):
 
 
 rule prepare:
-    """Everything that needs no GPU."""
+    """Everything that comes before the runs. Only a classifier's scores take a GPU."""
     input:
         launch.targets("prepare"),
 
@@ -25,6 +25,7 @@ rule prepare:
 include: "workflow/rules/download.smk"
 include: "workflow/rules/clean.smk"
 include: "workflow/rules/pretokenize.smk"
+include: "workflow/rules/scores.smk"
 include: "workflow/rules/tasks.smk"
 include: "workflow/rules/select.smk"
 include: "workflow/rules/train.smk"

@@ -46,6 +46,7 @@ def serve_the_hubs_own_client(server, commit):
 def use_everything(url):
     from inprocess import GPT2, small_run
     from results_kit import Results
+    from scores_kit import save_classifier
 
     with open(__file__) as file:
         for lock in (fcntl.flock, fcntl.lockf):
@@ -55,6 +56,8 @@ def use_everything(url):
     lab.write_jsonl("quiz.jsonl", ["Nothing here is in the corpus, though it has words enough to be looked for."])
     lab.config["sources"]["web"] = {"url": url, "keep": ["tokens"]}
     lab.config["sources"]["page"] = {"path": lab.write("page.html", f"<html><p>{prose(1, 7)[0]}</p></html>").name}
+    save_classifier(lab.folder / "judge", labels=["edu"])
+    lab.config["sources"]["docs"]["scores"] = {"prose": {"filter": "fineweb"}, "edu": {"classifier": "judge"}}
     lab.config["tokenizers"] |= {"own": {"train": {"sources": ["web"], "vocab_size": 300}}, "hub": {"hub": "me/model"}}
     lab.config["tasks"] = {"quiz": {"type": "last_word", "path": "quiz.jsonl"}}
     question = {"question": "Sky?", "choices": {"text": ["red", "blue"], "label": ["A", "B"]}, "answerKey": "B"}

@@ -24,11 +24,13 @@ def everything(project):
     """A config that has a step of every stage."""
     config = project.small_corpus(20)
     config["sources"]["web"] = {"url": "http://127.0.0.1:9/a.warc.gz", "keep": ["tokens"]}
+    config["sources"]["web"]["scores"] = {"edu": {"field": "edu"}, "tone": {"classifier": "some/model"}}
     config["tokenizers"]["own"] = {"train": {"sources": ["web"]}}
     config["tasks"] = {"quiz": {"type": "last_word", "url": "http://127.0.0.1:9/quiz.jsonl"}}
     config["tasks"]["arc"] = {"harness": "arc_easy"}
     config["datasets"]["both"] = {"sources": ["docs", "web"], "tokenizer": "own", "dedup": "near"}
     config["datasets"]["both"] |= {"decontaminate": ["quiz"], "export": ["nanogpt"]}
+    config["datasets"]["both"]["where"] = {"tone": {"min": 0, "sources": "web"}}
     config["runs"] = {
         "first": {**small_run(), "dataset": "both"},
         "new": {"dataset": "both", "model": GPT2},

@@ -45,6 +45,7 @@ rule assemble:
         shards=launch.made_by("pretokenize"),
         duplicates=launch.made_by("dedup"),
         contaminated=launch.made_by("decontaminate"),
+        scores=launch.made_by("score_documents", "classify"),
     output:
         touch(launch.receipt("assemble")),
     log:

@@ -1,6 +1,7 @@
 """`tokenonce update`: have the next run ask again what some URLs or Hub revisions stand for."""
 
 import argparse
+import os
 from contextlib import suppress
 
 from tokenonce.cli.options import add_config_options, load
@@ -43,6 +44,11 @@ def _pins(plan: Planner, name: str) -> set[str]:
     config, keys = plan.config, set[str]()
     if source := config.sources.get(name):
         keys |= _location_pins(plan, Subject("source", name), source)
+        for score in source.scores.values():
+            if score.classifier and not os.path.exists(score.classifier):
+                keys.add(revision_key("model", score.classifier, score.revision or "main"))
+            elif score.fasttext and score.fasttext.hub:
+                keys.add(revision_key("model", score.fasttext.hub, score.fasttext.revision or "main"))
         if source.limit and (source.url_list or not all(map(is_bucket_pattern, source.url))):
             with suppress(UserError):  # which the update may be meant to cure
                 corpus(plan, name)  # the head of a file has a pin of its own

@@ -247,6 +247,15 @@ class Mask(Step):
     ips: bool = setting("Whether to replace public IPv4 and IPv6 addresses.", True)
 
 
+def check_function(function: str, args: Json) -> None:
+    if not re.fullmatch(r"\w+(\.\w+)*:[A-Za-z_]\w*", function) or ".py:" in function:
+        raise Invalid("should be module:function, as in filters:keep for the file filters.py", "function")
+    try:
+        json.dumps(args, sort_keys=True)
+    except TypeError:
+        raise Invalid("may hold only text, numbers, lists and mappings; put dates in quotes", "args") from None
+
+
 @dataclass(frozen=True, kw_only=True)
 class Custom(Section):
     """A cleaning step [of your own](cleaning.md#your-own-step). `filters:keep` is short for
@@ -270,12 +279,7 @@ class Custom(Section):
         return {"function": value} if isinstance(value, str) else value
 
     def __post_init__(self) -> None:
-        if not re.fullmatch(r"\w+(\.\w+)*:[A-Za-z_]\w*", self.function) or ".py:" in self.function:
-            raise Invalid("should be module:function, as in filters:keep for the file filters.py", "function")
-        try:
-            json.dumps(self.args, sort_keys=True)
-        except TypeError:
-            raise Invalid("may hold only text, numbers, lists and mappings; put dates in quotes", "args") from None
+        check_function(self.function, self.args)
 
     @property
     def label(self) -> str:

@@ -60,6 +60,9 @@ class Config(Section):
             _refer([dataset.tokenizer], self.tokenizers, "tokenizer", "datasets", name, "tokenizer")
             if dataset.decontaminate:
                 _refer(dataset.decontaminate.tasks, self.tasks, "task", "datasets", name, "decontaminate")
+            for source, score in dataset.selecting_scores:
+                if score not in (known := self.sources[source].scores):
+                    raise Invalid(self._lacking_score(dataset, source, score, known), "datasets", name, "where", score)
         for name, run in self.runs.items():
             _refer([run.dataset], self.datasets, "dataset", "runs", name, "dataset")
             _refer(run.evaluate, self.tasks, "task", "runs", name, "evaluate")
@@ -67,6 +70,14 @@ class Config(Section):
         check_lineage(self.runs)
         check_tasks(self.tasks, self.runs)
         check_comparisons(self.comparisons, self.runs)
+
+    def _lacking_score(self, dataset: Dataset, source: str, score: str, known: Mapping[str, object]) -> str:
+        lack = f"the source '{source}' has no score '{score}'"
+        if having := [name for name in dataset.trained_sources if score in self.sources[name].scores]:
+            return f"{lack}. Give it one, or add `sources: [{', '.join(having)}]` here to keep all of the others"
+        if known:
+            return f"{lack}; {suggest(score, known)}"
+        return f"{lack}. To select by a field of its records, give it `scores: {{{score}: {{field: {score}}}}}`"
 
 
 def _refer(names: Iterable[str | None], known: Mapping[str, object], kind: str, *at: str) -> None:

@@ -7,7 +7,9 @@ from typing import Annotated, Any
 
 from tokenonce.config.base import Invalid, Parse, Section, setting
 from tokenonce.config.dedup import Decontaminate, Dedup
+from tokenonce.config.errors import suggest
 from tokenonce.config.export import Exports
+from tokenonce.config.score import Range
 from tokenonce.config.units import Count, Several, Share, as_list
 
 
@@ -77,13 +79,27 @@ class Dataset(Section):
     decontaminate: Decontaminate | None = setting(
         "Leaves out training documents that share text with these tasks. Without it, none are looked for.", None
     )
+    where: dict[str, Range] = setting(
+        "Maps names of the sources' `scores` to ranges, as in `{edu: {min: 3}}`. Only documents within all of them are "
+        "[trained on](scores.md#selecting).",
+        {},
+    )
     export: Exports = setting(
         "The formats in which to [copy the tokens](exports.md) for other trainers: `dolma`, `megatron`, `datatrove`, "
         "`nanogpt` or `huggingface`.",
         {},
     )
+    sweep: dict[str, Any] = setting(
+        "Maps settings to lists of values, as in `{where.edu.min: [2, 3]}`, and makes [a dataset for each "
+        "combination](scores.md#several-thresholds).",
+        {},
+    )
 
     def __post_init__(self) -> None:
+        for score, ends in self.where.items():
+            for name in (name for name in ends.sources if name not in self.trained_sources):
+                advice = suggest(name, self.trained_sources)
+                raise Invalid(f"this dataset trains on no source '{name}'; {advice}", "where", score, "sources")
         for name in self.validation.sources:
             if self.sources.get(name):
                 raise Invalid(f"'{name}' cannot be held out whole and have a share too", "validation", "sources")
@@ -91,6 +107,15 @@ class Dataset(Section):
     @property
     def all_sources(self) -> list[str]:
         return list(dict.fromkeys([*self.sources, *self.validation.sources]))
+
+    @property
+    def trained_sources(self) -> list[str]:
+        return [name for name in self.sources if name not in self.validation.sources]
+
+    @property
+    def selecting_scores(self) -> list[tuple[str, str]]:
+        """Each source, with each of its scores that `where` asks about."""
+        return [(source, name) for name, ends in self.where.items() for source in ends.sources or self.trained_sources]
 
     @property
     def sought_tasks(self) -> tuple[str, ...]:

@@ -39,18 +39,18 @@ Bounds = dict[str, int | float]  # `min`, `max` or both
 Condition = tuple[str, ...] | Bounds  # the values that a field may have
 
 
-def _parse_bound(value: Any, end: str) -> int | float:
+def parse_bound(value: Any, *at: str) -> int | float:
     """A whole number is an int however it is spelt, so that 3 and 3.0 share a key."""
     with suppress(ValueError):
         return int(str(value))
     with suppress(ValueError):
         if abs(number := float(str(value))) < 1e300:
             return int(number) if number.is_integer() else number
-    raise Invalid(f"should be a number such as 3 or 0.9, not {str(value)!r}", end)
+    raise Invalid(f"should be a number such as 3 or 0.9, not {str(value)!r}", *at)
 
 
 def _parse_bounds(value: dict[Any, Any]) -> Bounds:
-    bounds = {end: _parse_bound(value[end], end) for end in ("min", "max") if value.get(end) is not None}
+    bounds = {end: parse_bound(value[end], end) for end in ("min", "max") if value.get(end) is not None}
     if not bounds or set(value) - {"min", "max"}:
         raise ValueError(
             "should be a value, a list, or bounds such as {min: 3, max: 5}. "

@@ -9,17 +9,15 @@ from urllib.parse import urlsplit
 from tokenonce.config.base import Invalid, Parse, Section, setting
 from tokenonce.config.cleaning import Cleaning
 from tokenonce.config.errors import suggest
-from tokenonce.config.languages import Language
+from tokenonce.config.hub import is_repository
+from tokenonce.config.languages import ANY, Language
 from tokenonce.config.reading import Reading
-from tokenonce.config.units import Count, Expanded, FilePath, Several, Size, as_list
+from tokenonce.config.score import Score
+from tokenonce.config.units import Count, Expanded, FilePath, Named, Several, Size, as_list
 
 KEPT = ("raw", "text", "tokens")
 PYTHON_TEXTS = ("python:documentation", "python:library")
 WILDCARD = re.compile(r"[*?\[]")
-
-
-def is_repository(name: str) -> bool:
-    return bool(re.fullmatch(r"(\w[\w.-]*/)?\w[\w.-]*", name, re.ASCII))
 
 
 def bucket_of(url: str) -> str | None:
@@ -173,6 +171,11 @@ class Source(Reading, Location):
         "only this language, and the other cleaning steps choose their defaults by it.",
         "en",
     )
+    scores: Named[Score] = setting(
+        "[Numbers to store for each document](scores.md), each under a name of your choice. A dataset's `where` "
+        "selects by them.",
+        {},
+    )
     limit: Size | None = setting(
         "Takes only the first documents, until they hold this much text, counted before cleaning.", None
     )
@@ -197,6 +200,9 @@ class Source(Reading, Location):
             raise Invalid("should include tokens, which datasets are made of", "keep")
         if self.at_once and self.keeps_all:
             raise Invalid("goes with a `keep` that leaves something out", "at_once")
+        for name, score in self.scores.items():
+            if score.filter and score.filter.language and self.language == ANY:
+                raise Invalid("needs the source's `language` to be one language", "scores", name, "filter")
 
     @property
     def keeps_all(self) -> bool:

@@ -27,6 +27,11 @@ _COMPRESSION: dict[int, int] = {
 }
 
 
+def has_text(document: bytes) -> bool:
+    """Decoding every text would be slow, and most show by their first byte that they are not blank."""
+    return bool(document and (32 < document[0] < 128 or not document.decode().isspace()))
+
+
 def write_piece(store: Store, batches: Iterable[list[bytes]]) -> Piece:
     content, documents, size = hashlib.sha256(), 0, 0
     with store.draft() as draft:

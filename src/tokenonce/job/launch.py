@@ -8,11 +8,13 @@ import subprocess
 import sys
 import time
 from collections.abc import Sequence
+from functools import cache
 
 from tokenonce.config.errors import UserError
 from tokenonce.job.again import MOST_STARTS, is_requested, request_path
 from tokenonce.job.events import EventReader, events_path, is_overdue
 from tokenonce.job.job import Job
+from tokenonce.job.stages import Worker
 
 INTERRUPTED = 75  # EX_TEMPFAIL: it was asked to stop, and the job should run again
 _PR_SET_PDEATHSIG = 1
@@ -22,6 +24,17 @@ _POLL_SECONDS = 0.1
 def is_rank() -> bool:
     """Whether this process was started as one of its job's ranks, and so must start none."""
     return "TOKENONCE_DEVICE" in os.environ
+
+
+def launching_worker(job: Job, stage: str, device: str, ranks: int, memory_cure: str) -> Worker:
+    """For a stage whose ranks go through all of the job's items by themselves."""
+
+    @cache
+    def run_all() -> None:
+        if status := launch(job, stage, device, ranks, memory_cure):
+            raise SystemExit(status)
+
+    return lambda item: run_all()
 
 
 def launch(job: Job, stage: str, device: str, ranks: int, memory_cure: str, heard: Sequence[int] = ()) -> int:

@@ -38,9 +38,9 @@ def choose_precision(asked: str, device: torch.device) -> str:
     return _precision(asked, device, "precision", without_bf16="fp16")
 
 
-def scoring_precision(asked: str, device: torch.device) -> str:
+def scoring_precision(asked: str, device: torch.device, setting: str = "score_precision") -> str:
     """Nothing scales a model's activations as it is scored, so fp16 is used only where it is asked for."""
-    return _precision(asked, device, "score_precision", without_bf16="fp32")
+    return _precision(asked, device, setting, without_bf16="fp32")
 
 
 def _precision(asked: str, device: torch.device, setting: str, without_bf16: str) -> str:

@@ -16,6 +16,7 @@ from torch import Tensor
 from tokenonce.config.errors import UserError
 from tokenonce.model.device import choose_device
 
+JOINING_SECONDS = 120  # the other ranks may still be importing torch
 PATIENCE = timedelta(minutes=30)  # the others wait while rank 0 hashes a large model
 # If DDP were a group's last owner, it would join gloo's threads while holding the GIL that they wait for.
 _GROUPS: list[object] = []

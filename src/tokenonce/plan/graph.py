@@ -34,6 +34,16 @@ def score_steps(config: Config, run: str) -> list[Step]:
     return [last] if is_scored else weights_steps(config, run)
 
 
+def scoring_steps(config: Config, source: str) -> list[Step]:
+    """What stores each of a source's scores."""
+    return [_scoring_step(config, source, name) for name in config.sources[source].scores]
+
+
+def _scoring_step(config: Config, source: str, name: str) -> Step:
+    rule = "classify" if config.sources[source].scores[name].classifier else "score_documents"
+    return Step(rule, Subject("source", source), Subject("score", name))
+
+
 def check_steps(config: Config, run: str) -> list[Step]:
     """What a run has to pass on a CPU."""
     return [Step("gate", Subject("run", run)), *_task_steps(config, run)]
@@ -69,6 +79,13 @@ def _pretokenize(config: Config, step: Step) -> list[Step]:
     return [Step("clean", step.subject), tokenizer_step(config, step.using)]
 
 
+def _score_documents(config: Config, step: Step) -> list[Step]:
+    assert step.using
+    score = config.sources[step.subject.name].scores[step.using.name]
+    is_fetched = not (score.field or score.filter)
+    return [Step("cut" if score.field else "clean", step.subject), *[Step("download", step.subject)] * is_fetched]
+
+
 def _discard(config: Config, step: Step) -> list[Step]:
     shards = (shard for dataset in config.datasets for shard in _shards(config, dataset))
     return [shard for shard in shards if shard.subject == step.subject]
@@ -97,7 +114,10 @@ def _decontaminate(config: Config, step: Step) -> list[Step]:
 def _assemble(config: Config, step: Step) -> list[Step]:
     spec = config.datasets[step.subject.name]
     applies = {"dedup": spec.dedup.method != "none", "decontaminate": spec.sought_tasks}
-    return _shards(config, step.subject.name) + [Step(rule, step.subject) for rule in applies if applies[rule]]
+    selections = [Step(rule, step.subject) for rule in applies if applies[rule]]
+    return (
+        _shards(config, step.subject.name) + selections + [_scoring_step(config, *of) for of in spec.selecting_scores]
+    )
 
 
 def _gate(config: Config, step: Step) -> list[Step]:
@@ -162,6 +182,9 @@ _UPSTREAM: dict[str, Callable[[Config, Step], list[Step]]] = {
     "clean": _clean,
     "train_tokenizer": _train_tokenizer,
     "pretokenize": _pretokenize,
+    "score_documents": _score_documents,
+    "tokenize_classifier": _score_documents,
+    "classify": lambda config, step: [step._replace(rule="tokenize_classifier")],
     "discard": _discard,
     "tokenize_task": _tokenize_task,
     "sign": lambda config, step: [Step("clean", step.subject)],

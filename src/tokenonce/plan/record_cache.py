@@ -22,6 +22,7 @@ from tokenonce.store.files import FORMAT_VERSION, replacing
 from tokenonce.store.records import Record, by_kind
 
 KINDS = frozenset({"pin", "raw", "cut", "extract", "recheck", "clean", "shard", "signatures", "overlap", "dataset"})
+KINDS |= {"document_scores", "classified"}
 FEW_RECORDS = 1024  # up to here, the folders are about as many, so each record's own stamp is checked
 _HEADER = f"tokenonce records {FORMAT_VERSION}\n".encode()
 _FOR_INSPECT = ("examples", "positions")  # which grow with the documents that a piece has lost

@@ -9,6 +9,7 @@ from tokenonce.plan.comparisons import show_comparison
 from tokenonce.plan.data.datasets import dataset
 from tokenonce.plan.data.exports import export
 from tokenonce.plan.data.manifests import show_manifest
+from tokenonce.plan.data.scores import source_scores
 from tokenonce.plan.data.sources import corpus
 from tokenonce.plan.data.tasks import task_items
 from tokenonce.plan.data.tokenizers import tokenizer
@@ -61,10 +62,11 @@ def comparison_path(name: str) -> str:
 
 
 def prepare_everything(plan: Planner) -> bool:
-    """Ask for all work that needs no GPU, and give whether it is done."""
+    """Ask for all work that comes before the runs, and give whether it is done."""
     config = plan.config
     done = [
         *(corpus(plan, name).complete for name in config.sources),
+        *(source_scores(plan, name) is not None for name in config.sources),
         *(tokenizer(plan, name) for name in config.tokenizers),
         *(task_items(plan, name) for name in config.tasks),
         *(dataset(plan, name) for name in config.datasets),
@@ -81,7 +83,9 @@ def _of_dataset(config: Config, name: str) -> list[Result]:
         step = Step("export", subject, Subject("format", form))
         return Result(f"datasets/{name}/export/{form}", subject, lambda plan: export(plan, name, form), [step])
 
-    manifest = Result(manifest_path(name), subject, lambda plan: show_manifest(plan, name), [Step("assemble", subject)])
+    scores = [step for source in config.datasets[name].all_sources for step in graph.scoring_steps(config, source)]
+    steps = [Step("assemble", subject), *scores]
+    manifest = Result(manifest_path(name), subject, lambda plan: show_manifest(plan, name), steps)
     return [manifest, *map(exported, config.datasets[name].export)]
 
 
@@ -119,6 +123,7 @@ def _unused(config: Config) -> list[Step]:
     tasks = {task for spec in config.runs.values() for task in spec.tasks}
     return [
         *(Step("clean", Subject("source", name)) for name in config.sources if name not in sources),
+        *(step for name in config.sources if name not in sources for step in graph.scoring_steps(config, name)),
         *(graph.tokenizer_step(config, Subject("tokenizer", name)) for name in unused_tokenizers),
         *(Step("read_task", Subject("task", name)) for name in config.tasks if name not in tasks),
     ]

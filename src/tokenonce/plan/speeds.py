@@ -12,6 +12,7 @@ BY_STAGE |= {"extract": 20 * 10**6}
 # and those that spread parts of their work over jobs
 BY_STAGE |= {"dedup": 10 * 10**6, "train_tokenizer": 50 * 10**6, "gate": 50 * 10**6}
 BY_STAGE |= {"recheck": 10 * 10**6}
+BY_STAGE |= dict.fromkeys(["score_documents", "tokenize_classifier"], SLOWEST)
 LIGHT_CLEANING = 15 * 10**6
 HASHING = 150 * 10**6
 # Of the cut that resumes, on the way back to its place. Each counts the bytes that it takes in.

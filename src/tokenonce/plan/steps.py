@@ -7,7 +7,9 @@ from typing import Any, Literal, NamedTuple
 from tokenonce.config.training import Resources
 from tokenonce.job.job import Item
 
-SubjectKind = Literal["source", "tokenizer", "task", "dataset", "format", "run", "step", "comparison", "project"]
+SubjectKind = Literal[
+    "source", "score", "tokenizer", "task", "dataset", "format", "run", "step", "comparison", "project"
+]
 NEEDS = "source_needs"  # the rule of a step with no work of ours: the user's own rules make the subject's `needs`
 
 

@@ -75,6 +75,11 @@ def _by_piece(plan: Planner, work: Work, limit: int) -> Iterator[Leg]:
         yield Leg(size / speed, f"One piece of {readable_size(size)}", "lower `shard_size`")
 
 
+def _score_documents(plan: Planner, work: Work, limit: int) -> Iterator[Leg]:
+    if "field" not in work.settings:  # which saves after each piece, as `cut` does
+        yield from _by_piece(plan, work, limit)
+
+
 def _decontaminate(plan: Planner, work: Work, limit: int) -> Iterator[Leg]:
     for item, _ in _larger_than(work):
         count = len(item["shards"])
@@ -114,6 +119,8 @@ _LEGS: dict[str, Callable[[Planner, Work, int], Iterator[Leg]]] = {
     "download": _download,
     "cut": _cut,
     **dict.fromkeys(["extract", "recheck", "clean", "pretokenize", "sign", "overlap"], _by_piece),
+    "score_documents": _score_documents,
+    "tokenize_classifier": _by_piece,
     "decontaminate": _decontaminate,
     "assemble": _assemble,
     "gate": _gate,

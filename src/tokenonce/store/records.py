@@ -202,6 +202,60 @@ class ShardRecord(Record, Shard):
     unknown: NotRequired[int]  # tokens that stand for text which the tokenizer cannot spell
 
 
+# Documents' scores
+
+
+class DocumentScoresRecord(Record):
+    """The file "N" has the scores of piece N of a raw file, for a field. A score of text has only "0"."""
+
+    scored: int  # documents
+    why_missing: NotRequired[str | None]  # of the first record that lacks the field
+
+
+class ClassifierFacts(TypedDict):
+    labels: list[str]
+    max_length: int
+    may_pad: bool  # without changing a score
+    tokenizer_class: str
+
+
+class ClassifierRecord(Record, ClassifierFacts):
+    pass
+
+
+class ClassifierIdsRecord(Record):
+    tokens: int
+
+
+class ClassifiedRecord(DocumentScoresRecord):
+    """The file has a column of `positions` scores for each label, and for a single label one more, of logits."""
+
+    positions: int
+    device: str
+    ranks: int
+    seconds: float
+
+
+class ScoreSlice(TypedDict):
+    """Where a piece's scores are."""
+
+    file: StoredFile
+    start: int
+
+
+class ScoreRange(TypedDict):
+    min: float | None
+    max: float | None
+    top: float | None
+
+
+class AppliedRange(ScoreRange):
+    """For `top`, `min` is the lowest score that is kept."""
+
+    least_hash: int  # of the documents that are kept with the very score `min`
+    seen: list[float]  # the lowest and the highest score, if there is any
+
+
 # Datasets
 
 
@@ -240,6 +294,8 @@ class DatasetSource(TypedDict):
     documents: int
     duplicates: int
     contaminated: int
+    unselected: NotRequired[int]  # this and the next, under `where`
+    unscored: NotRequired[int]
     train: Amount
     validation: Amount
 
@@ -247,6 +303,7 @@ class DatasetSource(TypedDict):
 class DatasetRecord(Record):
     sources: list[DatasetSource]
     shards: list[DatasetShard]
+    where: NotRequired[list[AppliedRange]]
 
 
 # Tasks
@@ -457,6 +514,18 @@ class ByKind(Protocol[P, Absent]):
     def __call__(self, kind: Literal["tokenizer"], /, *a: P.args, **k: P.kwargs) -> TokenizerRecord | Absent: ...
     @overload
     def __call__(self, kind: Literal["shard"], /, *a: P.args, **k: P.kwargs) -> ShardRecord | Absent: ...
+    @overload
+    def __call__(
+        self, kind: Literal["document_scores"], /, *a: P.args, **k: P.kwargs
+    ) -> DocumentScoresRecord | Absent: ...
+    @overload
+    def __call__(self, kind: Literal["classifier"], /, *a: P.args, **k: P.kwargs) -> ClassifierRecord | Absent: ...
+    @overload
+    def __call__(
+        self, kind: Literal["classifier_ids"], /, *a: P.args, **k: P.kwargs
+    ) -> ClassifierIdsRecord | Absent: ...
+    @overload
+    def __call__(self, kind: Literal["classified"], /, *a: P.args, **k: P.kwargs) -> ClassifiedRecord | Absent: ...
     @overload
     def __call__(self, kind: Literal["signatures"], /, *a: P.args, **k: P.kwargs) -> SignaturesRecord | Absent: ...
     @overload

@@ -8,12 +8,13 @@ import os
 from collections.abc import Callable, Iterator, Sequence
 
 from tokenonce.config.reading import Reading
-from tokenonce.data.readers.content import Bookmark, Skip
+from tokenonce.data.readers.content import Aside, Bookmark, Skip
 from tokenonce.data.readers.fields import BadRecord, Joined, Record, as_text, look_up, records_advice, render
 from tokenonce.data.readers.names import format_hint, is_corpus_file, keyed_hint, suggests_pages
 from tokenonce.data.readers.pages import Page
 
 __all__ = [
+    "Aside",
     "BadRecord",
     "Bookmark",
     "Joined",
@@ -38,6 +39,7 @@ def read_documents(
     skip: Skip,
     on_read: Callable[[int], None] | None = None,
     bookmark: Bookmark | None = None,
+    aside: Aside | None = None,
 ) -> Iterator[tuple[str, int, bytes]]:
     """The archive member or "", the line or row from 1, and the UTF-8 text of each document. A null text is empty.
 
@@ -60,7 +62,7 @@ def read_documents(
             bookmark.members = content.members
             bookmark.move(0, 1)
         content.bookmark = bookmark
-        for document in documents_of(content):
+        for document in documents_of(content, aside):
             bookmark.documents += 1
             if given_before:
                 given_before -= 1

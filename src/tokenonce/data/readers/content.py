@@ -37,6 +37,14 @@ class Bookmark:
 
 
 @dataclass
+class Aside:
+    """A field that is wanted beside the text, and the record of the document that was given last."""
+
+    field: str
+    record: object = None
+
+
+@dataclass
 class Content:
     name: str
     member: str  # within an archive, or ""

@@ -6,7 +6,7 @@ from typing import Any
 
 from tokenonce.config.reading import Reading
 from tokenonce.config.template import template_fields
-from tokenonce.data.readers.content import MAX_DOCUMENT_BYTES, TOO_DEEP, Content
+from tokenonce.data.readers.content import MAX_DOCUMENT_BYTES, TOO_DEEP, Aside, Content
 from tokenonce.data.readers.fields import BadRecord, Joined, Record, as_text, is_null, look_up, records_advice, render
 from tokenonce.data.readers.formats import format_of, read_as
 from tokenonce.data.readers.pages import Page
@@ -14,15 +14,17 @@ from tokenonce.data.readers.plain_text import read_text
 from tokenonce.data.readers.where import matcher
 
 
-def documents_of(content: Content) -> Iterator[tuple[str, int, bytes]]:
+def documents_of(content: Content, aside: Aside | None = None) -> Iterator[tuple[str, int, bytes]]:
     reading, member, format = content.reading, content.member, format_of(content)
     if format is None:
         return
     fields = [*(template_fields(reading.template) if reading.template else [reading.text_field]), *reading.where]
-    if format == "text" and fields == ["text"] and not (reading.template or reading.where or reading.records):
+    if format == "text" and fields == ["text"] and not (reading.template or reading.where or reading.records or aside):
         for number, data in read_text(content):
             yield member, number, data
         return
+    if aside and format in ("parquet", "arrow"):  # the records of other formats have all fields
+        fields.append(aside.field)
     field = None if reading.template else reading.text_field
     for number, record in _selected(content, format, read_as(format, content, fields)):
         try:
@@ -33,6 +35,8 @@ def documents_of(content: Content) -> Iterator[tuple[str, int, bytes]]:
             continue
         if len(data) > MAX_DOCUMENT_BYTES:
             raise content.too_large(number, "Split this record's text over several records.")
+        if aside:
+            aside.record = record
         yield member, number, data
 
 

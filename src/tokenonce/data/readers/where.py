@@ -32,10 +32,10 @@ def _within(field: str, bounds: Bounds) -> Test:
     low, high = bounds.get("min", -math.inf), bounds.get("max", math.inf)
     # A column of 32-bit floats holds 0.9 as 0.89999998, which is still the end that the user means.
     ends = {struct.unpack("f", struct.pack("f", end))[0] for end in bounds.values() if isinstance(end, float)}
-    return lambda values: any(low <= (number := _number(field, value)) <= high or number in ends for value in values)
+    return lambda values: any(low <= (number := as_number(field, value)) <= high or number in ends for value in values)
 
 
-def _number(field: str, value: Any) -> float:
+def as_number(field: str, value: Any, wanted_by: str = "`min` and `max` need") -> float:
     """NaN, which lies within no bounds, for a value that is missing."""
     if type(value) in (int, float):
         return value
@@ -43,5 +43,5 @@ def _number(field: str, value: Any) -> float:
     try:
         return int(text) if text.removeprefix("-").isdecimal() else float(text or "nan")
     except ValueError:
-        problem = f"'{field}' holds {text!r:.60}, and `min` and `max` need a number such as 0.5."
+        problem = f"'{field}' holds {text!r:.60}, and {wanted_by} a number such as 0.5."
         raise BadRecord(problem, "not a number") from None

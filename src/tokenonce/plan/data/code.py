@@ -17,7 +17,7 @@ from tokenonce.plan.steps import Subject
 from tokenonce.store.records import UserCode
 
 INSTALLED = "installed.txt"  # an installed module's source: it is in the key, but is imported from where it is
-_CALLED = {"custom": "step", "factory": "factory"}  # by setting
+_CALLED = {"custom": "step", "factory": "factory", "function": "function"}  # by setting
 
 
 def user_function(

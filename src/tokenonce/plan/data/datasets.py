@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING
 
+from tokenonce.plan.data import where
 from tokenonce.plan.data.exclusions import contamination_by_task, exclusions
 from tokenonce.plan.data.shards import Tokenized, TokenizedSource, tokenized_source
 from tokenonce.plan.data.token_warnings import warn_of_control_tokens, warn_of_unknown
@@ -13,7 +14,7 @@ from tokenonce.plan.data.tokenizers import tokenizer
 from tokenonce.plan.planner import Planner, once
 from tokenonce.plan.steps import Step, Subject
 from tokenonce.store.keys import make_key
-from tokenonce.store.records import DatasetRecord, ExclusionRecord, Shard, TokenizerRecord
+from tokenonce.store.records import AppliedRange, DatasetRecord, ExclusionRecord, Shard, TokenizerRecord
 
 if TYPE_CHECKING:
     from tokenonce.stages.assemble import worker as assemble
@@ -27,6 +28,7 @@ class Prepared:
     tokenizer: TokenizerRecord
     contamination: dict[str, Contamination]  # by task
     duplicates: ExclusionRecord | None
+    where: dict[str, AppliedRange]  # by score
 
     @cached_property
     def shards(self) -> list[Tokenized]:
@@ -77,8 +79,9 @@ def dataset(plan: Planner, name: str) -> Prepared | None:
         for source_name in spec.all_sources:
             warn_of_control_tokens(plan, source_name, spec.tokenizer, tokenizer_record)
     sources.sort(key=lambda source: (-source.documents, source.key, source.held_out, source.weight or 0))
-    excluded = exclusions(plan, name, sources if len(sources) == len(found) else None)
-    if len(sources) < len(found) or excluded is None or tokenizer_record is None:
+    complete = sources if len(sources) == len(found) else None
+    excluded, conditions = exclusions(plan, name, complete), where.conditions(plan, name, complete)
+    if conditions is None or excluded is None or tokenizer_record is None:
         plan.later(Step("assemble", subject))
         return None
     split = {"fraction": spec.validation.fraction, "max_tokens": spec.validation.max_tokens}
@@ -88,16 +91,20 @@ def dataset(plan: Planner, name: str) -> Prepared | None:
         tokenizer_record["content"],
         split,
         [(fate, record["key"]) for fate, record in excluded.by_fate.items()],
+        *(asked.key for asked in conditions),
     )
     if record := plan.finished("dataset", key, "assemble"):
         contamination = contamination_by_task(plan, name, excluded.contaminated)
-        return Prepared(record, sources, tokenizer_record, contamination, excluded.duplicates)
+        ranges = {asked.name: found for asked, found in zip(conditions, record.get("where", ()), strict=True)}
+        where.review(plan, subject, [source.name for source in sources], record, ranges)
+        return Prepared(record, sources, tokenizer_record, contamination, excluded.duplicates, ranges)
     item: assemble.Item = {
         "key": key,
         "fraction": spec.validation.fraction,
         "max_tokens": spec.validation.max_tokens,
         "tokenizer": tokenizer_record,
         "excluded": {fate: record["files"]["excluded"] for fate, record in excluded.by_fate.items()},
+        "where": [asked.condition for asked in conditions],
         "sources": [
             {
                 "key": source.key,

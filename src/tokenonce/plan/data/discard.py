@@ -16,6 +16,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from tokenonce.config.errors import UserError
 from tokenonce.plan.data.datasets import dataset
 from tokenonce.plan.data.raw_files import RawFile
+from tokenonce.plan.data.scores import awaits_a_scorer, source_scores
 from tokenonce.plan.data.shards import shards
 from tokenonce.plan.data.sources import Piece, corpus
 from tokenonce.plan.data.tokenizers import tokenizer
@@ -128,6 +129,7 @@ def _uses(plan: Planner, name: str, more_to_come: bool) -> Uses:
     for spec in plan.config.datasets.values():
         if name in spec.all_sources and not more_to_come:
             shards(plan, name, spec.tokenizer)  # which marks the pieces that it needs
+    source_scores(plan, name)
     uses = Uses()
     for held in _objects(plan, name, more_to_come):
         sha256 = held.file["sha256"]
@@ -147,6 +149,7 @@ def _more_to_come(plan: Planner, source: str) -> bool:
     return (
         not (trained or datasets)  # no tokens stand for the text
         or not all(tokenizer(plan, name) for name in [*trained, *(spec.tokenizer for spec in datasets.values())])
+        or awaits_a_scorer(plan, source)
         or not all(dataset(plan, name) for name in selecting)
     )
 
@@ -164,7 +167,7 @@ def _objects(plan: Planner, name: str, more_to_come: bool) -> Iterator[Held]:
         lacking_raw = {number for number in lacking if not file.pieces[number].is_extracted(plan)}
         for record in raw.fetched:
             to_cut = not raw.cut or not all(store.holds(file.pieces[number].raw["file"]) for number in lacking_raw)
-            yield Held(record["files"]["raw"], record["key"], raw, "raw" in source.keep, to_cut)
+            yield Held(record["files"]["raw"], record["key"], raw, "raw" in source.keep, to_cut or raw.needed)
         for piece in file.pieces:
             assert raw.cut
             yield Held(piece.raw["file"], raw.cut["key"], raw, source.keeps_all, piece.number in lacking_raw)

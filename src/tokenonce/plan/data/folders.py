@@ -8,7 +8,8 @@ from functools import partial
 from typing import TYPE_CHECKING, Literal, TypeVar
 
 from tokenonce.config.errors import UserError
-from tokenonce.config.source import is_repository
+from tokenonce.config.hub import is_repository
+from tokenonce.config.score import ModelFile
 from tokenonce.config.tokenizer import Tokenizer
 from tokenonce.data.tokenizers.files import MODEL_FILE, MODEL_NAMES
 from tokenonce.plan.data.corrections import UNCHECKED, Doubted, stored_tokenizer
@@ -18,7 +19,7 @@ from tokenonce.plan.steps import Step, Subject
 from tokenonce.stages.download import choose
 from tokenonce.stages.download.names import folder_key, revision_key
 from tokenonce.store.keys import make_key
-from tokenonce.store.records import Record, TokenizerRecord
+from tokenonce.store.records import Record, StoredFile, TokenizerRecord
 from tokenonce.store.stamps import known_sha256
 
 if TYPE_CHECKING:
@@ -49,7 +50,7 @@ def pretrained(
     subject: Subject,
     name_or_folder: str,
     revision: str | None,
-    part: Literal["model", "config"] = "model",
+    part: Literal["model", "config", "classifier"] = "model",
 ) -> Record | None:
     """A record whose folder has a model's configuration and, unless only that is wanted, its weights."""
     recipe: Recipe = {"make": part}
@@ -66,6 +67,15 @@ def pretrained_tokenizer(
     else:
         found = tokenizer_from(plan, subject, Tokenizer(hub=name_or_folder, revision=revision or "main"))
     return None if isinstance(found, Doubted) else found
+
+
+def model_file(plan: Planner, subject: Subject, spec: ModelFile) -> StoredFile | None:
+    if spec.hub:
+        recipe: Recipe = {"make": "copy", "file": str(spec.file)}
+        record = _from_hub(plan, subject, recipe, _folder, spec.hub, spec.revision or "main")
+    else:
+        record = local_files(plan, subject, [str(spec.path)])
+    return record and next(iter(record["files"].values()))
 
 
 def local_files(plan: Planner, subject: Subject, paths: list[str]) -> Record | None:

@@ -11,7 +11,8 @@ from typing import TYPE_CHECKING, Any
 from tokenonce.config.base import Invalid
 from tokenonce.config.errors import UserError
 from tokenonce.config.extras import require_extra
-from tokenonce.config.source import Location, is_repository
+from tokenonce.config.hub import is_repository
+from tokenonce.config.source import Location
 from tokenonce.config.units import as_list
 from tokenonce.plan.data import remote
 from tokenonce.plan.data.folders import local_files

@@ -60,6 +60,7 @@ class RawFile:
     cut: CutRecord | None = None
     fetched: Sequence[Record] = ()  # records of the download: all of it, its head, or both
     stays_markup: bool = False  # an HTML file that was stored as it stands, before main text was extracted
+    needed: bool = False  # whether any work has asked for its records' fields
 
     @property
     def size(self) -> int | None:
@@ -89,36 +90,43 @@ class RawFile:
                 break
         return self.cut
 
+    def to_read(self, plan: Planner, step: Step) -> StoredFile | str | None:
+        """Its download or its path, if `step` can read it now. A download that the store lacks is asked for."""
+        if not self.turn.admits(self.name):
+            return None
+        if not self.download:
+            if os.path.isfile(self.name):
+                return self.name
+            raise UserError(
+                f"{self.subject}: {self.name} is gone, and the store lacks its text under these settings. "
+                "Restore the file, or go back to the settings that it was prepared with."
+            )
+        if raw := self.held(plan):
+            plan.to_read.setdefault(self.subject, set()).add(raw["sha256"])
+        else:
+            downloads.fetch(plan, self.subject, self._to_fetch(plan, self.download))
+            plan.later(step)
+            self.turn.announce(plan, self)
+        return raw
+
     def need_cut(self, plan: Planner) -> None:
         source = plan.config.sources[self.subject.name]
         if self.cut and not source.keeps_all:
             again = "fetched" if self.download and "raw" not in source.keep else "read"
             plan.tell(f"{self.subject}: new work needs text that `keep` discarded, so its files are {again} again")
-        if not self.turn.admits(self.name):
+        if (where := self.to_read(plan, Step("cut", self.subject))) is None:
             return
         file: FileToCut = {"name": self.name, "recipe": self._recipe(plan), "limit": self.limit, "path": self.name}
         if self.stays_markup:
             file["as_text"] = True
-        if self.download:
-            raw = self.held(plan)
-            if raw is None:
-                downloads.fetch(plan, self.subject, self._to_fetch(plan, self.download))
-                plan.later(Step("cut", self.subject))
-                self.turn.announce(plan, self)
-                return
-            file |= {"path": str(plan.store.path(raw)), "sha256": raw["sha256"]}
-            plan.to_read.setdefault(self.subject, set()).add(raw["sha256"])
-        elif os.path.isfile(self.name):
+        if isinstance(where, str):
             file["stamp_only"] = not self.sha256
         else:
-            raise UserError(
-                f"{self.subject}: {self.name} is gone, and the store lacks its text under these settings. "
-                "Restore the file, or go back to the settings that it was prepared with."
-            )
+            file |= {"path": str(plan.store.path(where)), "sha256": where["sha256"]}
         sha256 = file.get("sha256") or self.sha256
         # Each local file needs its own stamp, even where two are alike.
         key = self.cut_key(plan, sha256, self.limit) if sha256 else make_key("unread", self.name, file)
-        settings = _cut_settings(plan, self.subject.name)
+        settings = cut_settings(plan, self.subject.name)
         item: Item = {"key": key, **file}
         plan.want(Step("cut", self.subject), item, settings=settings, size=os.path.getsize(file["path"]))
 
@@ -138,7 +146,7 @@ class RawFile:
         return any(plan.cache.record("cut", make_key("cut", sha256, recipe, *part)) for part in ([], [limit]))
 
     def _to_fetch(self, plan: Planner, download: downloads.RemoteFile) -> downloads.RemoteFile:
-        reading = _cut_settings(plan, self.subject.name)["reading"]
+        reading = cut_settings(plan, self.subject.name)["reading"]
         return downloads.head_of(download, reading, self.limit) if self.limit else download
 
 
@@ -147,7 +155,7 @@ def text_bytes(cut: CutRecord) -> int:
 
 
 @once("source")
-def _cut_settings(plan: Planner, name: str) -> Settings:
+def cut_settings(plan: Planner, name: str) -> Settings:
     reading = plan.config.sources[name].keyed(*(setting.name for setting in fields(Reading)))
     reading.pop("extract", None)  # a later stage's
     return {"reading": reading, "shard_size": plan.config.shard_size}
@@ -156,4 +164,4 @@ def _cut_settings(plan: Planner, name: str) -> Settings:
 @once("source")
 def _recipe(plan: Planner, name: str, hint: str) -> str:
     """All that decides a file's pieces, but for its bytes."""
-    return make_key("reading", _cut_settings(plan, name), hint)
+    return make_key("reading", cut_settings(plan, name), hint)

@@ -1,11 +1,11 @@
 """The `assemble` job: give each document its fate, and write the spans of the two splits.
 
-It goes through the shards' indexes twice, first for each source's split and then for the fates. Another job can take
-it up after any shard.
+It goes through the shards' indexes for each source's split, a few times more if `top` needs that, and last for the
+fates. Another job can take it up after any shard.
 """
 
 from functools import partial
-from typing import TypedDict
+from typing import NotRequired, TypedDict
 
 import numpy as np
 
@@ -18,9 +18,20 @@ from tokenonce.job.savepoint import Savepoint
 from tokenonce.job.stages import Worker
 from tokenonce.stages.assemble.rows import Part, Rows
 from tokenonce.stages.assemble.split import Search, Split
+from tokenonce.stages.assemble.top import TopSearch
+from tokenonce.stages.assemble.where import Condition, judge, scores_of
 from tokenonce.store import Store
 from tokenonce.store.damage import check
-from tokenonce.store.records import SPLITS, DatasetShard, DatasetSource, Files, Shard, StoredFile, TokenizerRecord
+from tokenonce.store.records import (
+    SPLITS,
+    AppliedRange,
+    DatasetShard,
+    DatasetSource,
+    Files,
+    Shard,
+    StoredFile,
+    TokenizerRecord,
+)
 
 
 class Source(TypedDict):
@@ -35,13 +46,17 @@ class Item(JobItem):
     fraction: float  # of each source's documents, to validate on
     max_tokens: int | None  # to validate on, over all sources
     excluded: dict[str, StoredFile]  # by the name of a Fate
+    where: list[Condition]
 
 
 class SoFar(TypedDict):
     searched: int  # shards, in the first pass
     searches: list[Json]  # the fields of each source's Search
     splits: list[Split]  # which take the place of the searches
-    selected: int  # shards, in the second pass
+    tops: NotRequired[dict[str, Json]]  # the fields of a TopSearch, by the number of its condition
+    ranked: NotRequired[int]  # shards, in their present pass
+    ranges: NotRequired[list[AppliedRange]]  # which take the place of the tops
+    selected: int  # shards, in the last pass
     tokens: dict[str, int]  # in each split's stream
     sources: list[DatasetSource]
     parts: list[Part]
@@ -62,9 +77,12 @@ def _assemble(job: Job, item: Item) -> None:
     job.progress.expect(2 * _index_bytes(shards), read)
     if not done["splits"]:
         _find_splits(job, item, shards, done, savepoint)
+    if item["where"] and "ranges" not in done:
+        _find_ranges(job, item, shards, done, savepoint)
     try:
         files = _give_fates(job, item, shards, done, savepoint)
-        store.commit("dataset", item["key"], files, sources=done["sources"], shards=shards)
+        where = {"where": done["ranges"]} if item["where"] else {}
+        store.commit("dataset", item["key"], files, sources=done["sources"], shards=shards, **where)
     except FileNotFoundError:
         if not job.may_skip("dataset", item["key"]):  # or else another job has finished, and removed the parts
             raise
@@ -85,6 +103,28 @@ def _find_splits(job: Job, item: Item, shards: list[DatasetShard], done: SoFar, 
     for source, search in zip(item["sources"], searches, strict=True):
         done["splits"].append(Split(threshold=2**64) if source["held_out"] else search.split())
     done["searches"] = []
+
+
+def _find_ranges(job: Job, item: Item, shards: list[DatasetShard], done: SoFar, savepoint: Savepoint[SoFar]) -> None:
+    shares = {str(number): condition["range"]["top"] for number, condition in enumerate(item["where"])}
+    saved = done.pop("tops", None) or {number: {"share": share} for number, share in shares.items() if share}
+    tops, ranked = {number: TopSearch(**fields) for number, fields in saved.items()}, done.pop("ranked", 0)
+    while open_tops := {number: top for number, top in tops.items() if not top.is_done}:
+        for shard in shards[ranked:]:
+            index = map_array(check(job.store, shard["files"]["index"]))
+            kept = ~_excluded(job.store, item, Fate.DUPLICATE, shard)
+            for number, top in open_tops.items():
+                if (scores := scores_of(job.store, item["where"][int(number)], shard["number"], index)) is not None:
+                    top.add(scores[kept], index["hash"][kept])
+            if savepoint.due:
+                fields = {number: vars(top) for number, top in tops.items()}
+                savepoint.save({**done, "tops": fields, "ranked": shard["number"] + 1})
+        for top in open_tops.values():
+            top.end_pass()
+        ranked = 0
+    done["ranges"] = [{**condition["range"], "least_hash": 0, "seen": []} for condition in item["where"]]
+    for number, top in tops.items():
+        done["ranges"][int(number)].update({"min": top.score, "least_hash": top.least_hash or 0})
 
 
 def _give_fates(job: Job, item: Item, shards: list[DatasetShard], done: SoFar, savepoint: Savepoint[SoFar]) -> Files:
@@ -136,7 +176,11 @@ def _select(store: Store, item: Item, shard: DatasetShard, done: SoFar, out: Row
     fates = np.full(len(index), Fate.DIVIDED if split.divide_at else Fate.TRAIN, np.uint8)
     if split.threshold:
         fates[index["hash"] <= np.uint64(split.threshold - 1)] = Fate.VALIDATION
-    fates[_excluded(store, item, Fate.CONTAMINATED, shard) & (fates != Fate.VALIDATION)] = Fate.CONTAMINATED
+    trains = fates != Fate.VALIDATION  # the other documents stay, so that all selections validate on the same
+    if item["where"]:
+        outside, unscored = judge(store, item["where"], done["ranges"], shard["number"], index)
+        fates[outside & trains], fates[unscored & trains] = Fate.UNSELECTED, Fate.UNSCORED
+    fates[_excluded(store, item, Fate.CONTAMINATED, shard) & trains] = Fate.CONTAMINATED
     fates[_excluded(store, item, Fate.DUPLICATE, shard)] = Fate.DUPLICATE
     out.add("fates", fates)
     counts = np.bincount(fates, minlength=len(Fate)).tolist()
@@ -144,6 +188,9 @@ def _select(store: Store, item: Item, shard: DatasetShard, done: SoFar, out: Row
     source["documents"] += sum(counts[: Fate.DIVIDED + 1])
     source["duplicates"] += counts[Fate.DUPLICATE]
     source["contaminated"] += counts[Fate.CONTAMINATED]
+    if item["where"]:
+        source["unselected"] = source.get("unselected", 0) + counts[Fate.UNSELECTED]
+        source["unscored"] = source.get("unscored", 0) + counts[Fate.UNSCORED]
     for name in SPLITS:
         rows, starts, ends = split_bounds(index, fates, split.divide_at, name)
         if not len(rows):

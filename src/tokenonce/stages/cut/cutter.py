@@ -11,7 +11,7 @@ from tokenonce.config.base import Json
 from tokenonce.config.errors import readable_size
 from tokenonce.config.source import Reading
 from tokenonce.data.lines import LineNumbers, lines_file
-from tokenonce.data.pieces import BATCH_BYTES, PAGE, write_piece
+from tokenonce.data.pieces import BATCH_BYTES, PAGE, has_text, write_piece
 from tokenonce.data.readers import Bookmark, Joined, Page, read_documents
 from tokenonce.job.job import Job
 from tokenonce.job.savepoint import Savepoint
@@ -107,8 +107,7 @@ class Cutter:
             if type(text) is Page:
                 self._pages += 1
                 document = member, line, (text := PAGE + text)
-            # Decoding every text would be slow, and most show by their first byte that they are not blank.
-            elif not (text and (32 < text[0] < 128 or not text.decode().isspace())):
+            elif not has_text(text):
                 self._skip("empty", f"{member} line {line}".lstrip())
                 continue
             yield document

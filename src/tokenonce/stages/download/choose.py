@@ -53,7 +53,17 @@ def model_files(names: Collection[str], where: str) -> list[str]:
     return [*settings, *weights]
 
 
-FILES_OF = {"tokenizer": tokenizer_files, "config": config_file, "model": model_files}
+def classifier_files(names: Collection[str], where: str) -> list[str]:
+    return list(dict.fromkeys([*model_files(names, where), *tokenizer_files(names, where)]))
+
+
+def named_file(name: str, names: Collection[str], where: str) -> list[str]:
+    if name not in names:
+        raise UserError(f"{where} has no file '{name}'. Correct `file`. It has: {some(sorted(names)) or 'none'}.")
+    return [name]
+
+
+FILES_OF = {"tokenizer": tokenizer_files, "config": config_file, "model": model_files, "classifier": classifier_files}
 
 
 def is_data(name: str) -> bool:

@@ -32,7 +32,7 @@ def make_record(job: Job, recipe: Recipe, key: str, folder: Path) -> None:
 
         adopt(job.store, key, folder, recipe["eos_token"], recipe.get("bos_token"))
         return
-    if recipe["make"] == "model":
+    if recipe["make"] in ("model", "classifier"):
         _check_weights(folder)
     job.store.commit("folder", key, job.store.keep_folder(folder))
 

@@ -2,6 +2,7 @@
 
 import os
 import shutil
+from functools import partial
 from pathlib import Path
 
 from tokenonce.job.job import Job
@@ -18,12 +19,19 @@ _USUAL_FILES = {
     "model": ["config.json", choose.WEIGHTS, "tokenizer.json", "tokenizer_config.json"],
     "config": ["config.json"],
 }
+_USUAL_FILES["classifier"] = _USUAL_FILES["model"]
+_LOCAL_SETTING = {
+    "tokenizer": "`path: FOLDER` in place of `hub`",
+    "classifier": "`classifier: FOLDER`",
+    "copy": "the file's path in place of `hub` and `file`",
+}
 
 
 def from_hub(job: Job, web: Web, item: HubFolderItem) -> None:
     repo, recipe = Repo("model", item["repo"]), item["recipe"]
-    files_among = choose.FILES_OF[recipe["make"]]
-    revision, names = item["pinned"] or item["revision"], _USUAL_FILES[recipe["make"]]
+    revision, one = item["pinned"] or item["revision"], recipe.get("file")
+    files_among = partial(choose.named_file, one) if one else choose.FILES_OF[recipe["make"]]
+    names = [one] if one else _USUAL_FILES[recipe["make"]]
     try:
         listing = list_files(job, web, repo, revision)
         names = files_among(listing.files, repo.name if listing.complete else f"the cached copy in {repo.cache}")
@@ -34,13 +42,13 @@ def from_hub(job: Job, web: Web, item: HubFolderItem) -> None:
             job.say(f"{cause}, so the stored copy of its tokenizer is corrected.")
             make_record(job, recipe, folder_key(recipe, [repo.name, revision]), job.store.folder({"files": stored}))
             return
-        setting = "`path: FOLDER` in place of `hub`" if recipe["make"] == "tokenizer" else "`pretrained: FOLDER`"
+        setting = _LOCAL_SETTING.get(recipe["make"], "`pretrained: FOLDER`")
         then = f"Put them in a folder of your choice, and write {setting}. For a mirror of the Hub, set HF_ENDPOINT."
         raise by_hand(cause, [repo.url(revision, name) for name in names], then) from None
     with job.store.draft() as folder:
         folder.mkdir()
         for name, record in records.items():
-            _link(job.store.path(record["files"]["raw"]), folder / name)
+            _link(job.store.path(record["files"]["raw"]), folder / os.path.basename(name))
         make_record(job, recipe, folder_key(recipe, [repo.name, listing.commit]), folder)
     if not item["pinned"]:
         key = revision_key("model", repo.name, item["revision"])

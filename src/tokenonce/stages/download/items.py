@@ -11,7 +11,8 @@ from tokenonce.store.records import Files, HubFile
 class Recipe(TypedDict):
     """What to make of a folder's files."""
 
-    make: Literal["tokenizer", "model", "config", "copy"]
+    make: Literal["tokenizer", "model", "config", "classifier", "copy"]
+    file: NotRequired[str]  # the one to copy from a repository
     eos_token: NotRequired[str | None]  # of a tokenizer
     bos_token: NotRequired[str | bool]
 

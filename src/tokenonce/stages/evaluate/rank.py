@@ -7,14 +7,13 @@ from functools import cached_property
 from tokenonce.job.job import Job
 from tokenonce.job.savepoint import Savepoint
 from tokenonce.model.device import device_name, explaining_memory
-from tokenonce.model.ranks import joined
+from tokenonce.model.ranks import JOINING_SECONDS, joined
 from tokenonce.stages.evaluate.items import Item
 from tokenonce.stages.evaluate.model import Model, load_model
 from tokenonce.stages.evaluate.tasks import score_task
 from tokenonce.stages.evaluate.validation import score_validation
 from tokenonce.store.records import Files
 
-JOINING_SECONDS = 120  # the other ranks may still be importing torch
 LESS_MEMORY = (
     "Set `model` or `memory_per_gpu` under `gpu` in the cluster file, so that a model that needs it is divided among "
     "the GPUs of its run's `resources`, and give the run enough of them."

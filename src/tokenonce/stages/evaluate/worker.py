@@ -1,9 +1,7 @@
 """The job `evaluate`. Its settings name one model, and each item is something to score it on."""
 
-from functools import cache
-
 from tokenonce.job.job import Job
-from tokenonce.job.launch import is_rank, launch
+from tokenonce.job.launch import is_rank, launching_worker
 from tokenonce.job.stages import Worker
 from tokenonce.model.device import local_ranks
 from tokenonce.stages.evaluate.items import Settings
@@ -17,10 +15,4 @@ def open_worker(job: Job) -> Worker:
         from tokenonce.stages.evaluate.rank import Rank  # a process that only starts ranks needs no transformers
 
         return Rank(job).score
-
-    @cache
-    def score_all() -> None:
-        if status := launch(job, "evaluate", device, ranks, "lower the tasks' `max_length`"):
-            raise SystemExit(status)
-
-    return lambda item: score_all()
+    return launching_worker(job, "evaluate", device, ranks, "lower the tasks' `max_length`")

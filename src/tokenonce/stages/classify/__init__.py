@@ -1,0 +1,1 @@
+"""The `classify` stage: a classifier's scores for the stored ids of each piece."""

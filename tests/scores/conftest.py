@@ -1,0 +1,1 @@
+from download_kit import server  # noqa: F401
