@@ -22,7 +22,7 @@ def text_of(line):
 FILES = {
     "web/a.jsonl": [text_of(line) for line in range(1, 161)],
     "web/b.jsonl": [f"{GOOD[1]} {{ {line}" for line in range(30)],
-    "web/c.jsonl": [GOOD[5], with_changes(GOOD[6], [69]), "", "short\x1b[2J"],
+    "web/c.jsonl": [GOOD[5], with_changes(GOOD[6], [69]), "short\x1b[2J", *[""] * 9],
 }
 TEXTS = {(file, line): text for file, texts in FILES.items() for line, text in enumerate(texts, 1)}
 DROPPED = {
@@ -62,7 +62,7 @@ def written(project, *reason):
 
 
 def test_all_dropped_documents_are_written_whole_with_their_place(web):
-    for reason, texts in DROPPED.items():
+    for reason, texts in {**DROPPED, "empty": {place: "" for place, text in TEXTS.items() if not text}}.items():
         found = written(web, reason)
         assert places(found) == texts and len(found) == len(texts)
     reasons = [document["reason"] for document in written(web)]
@@ -82,7 +82,7 @@ def test_a_draw_follows_its_seed_and_reaches_every_document(web):
 
 def test_with_no_reason_each_has_a_few_and_a_dataset_may_follow_the_option(web):
     reasons = [document["reason"] for document in inspect(web, "--dropped", "--json")["dropped"]]
-    assert reasons == ["duplicate"] * 2 + ["empty"] + [SHORT] * 3 + [BRACES] * 3
+    assert reasons == ["duplicate"] * 2 + ["empty"] * 3 + [SHORT] * 3 + [BRACES] * 3
     for target in ("main", "results/datasets/main"):
         assert inspect(web, "--dropped", target) == inspect(web, "main", "--dropped")
     assert "short\\x1b[2J" in inspect(web, "--dropped", SHORT, "--count", 1000)
@@ -117,7 +117,7 @@ def test_losses_have_bytes_and_tokens_and_those_of_untokenized_text_are_estimate
     source, copies = web.result(MANIFEST)["sources"][0], FILES["web/c.jsonl"][:2]
     tokens, size = sum(map(len, reference_ids(copies))), len("".join(copies).encode())
     assert source["lost"]["duplicate"] == {"documents": 2, "bytes": size, "tokens": tokens, "estimated": []}
-    assert source["lost"]["empty"] == {"documents": 1, "bytes": None, "tokens": None, "estimated": []}
+    assert source["lost"]["empty"] == {"documents": 9, "bytes": None, "tokens": None, "estimated": []}
     assert source["trimmed"]["bytes"] == 40 * len(" Sign up!")
     for reason, texts in DROPPED.items():
         loss = source["lost"][reason]
@@ -157,7 +157,7 @@ def test_records_of_an_earlier_release_give_what_they_have_and_name_the_cure(pro
     for path in project.folder.glob("store/records/[cd][lu]*/*/*.json"):
         record = json.loads(path.read_text())
         record["files"].pop("copy_of", None)
-        new_fields = ("positions", "dropped_bytes", "trimmed_bytes")
+        new_fields = ("positions", "places", "dropped_bytes", "trimmed_bytes")
         path.unlink()
         path.write_text(json.dumps({name: value for name, value in record.items() if name not in new_fields}))
     assert set(project.settle()) == {"publish"}
@@ -165,7 +165,7 @@ def test_records_of_an_earlier_release_give_what_they_have_and_name_the_cure(pro
     assert places(written(project, SHORT)).items() < DROPPED[SHORT].items()
     assert [copy["kept"] for copy in written(project, "duplicate")] == [None, None]
     shown = inspect(project, "--dropped")
-    assert " of the 154 dropped documents" in shown and "-R clean" in shown and "-R dedup" in shown
+    assert " of the 162 dropped documents" in shown and all(f"-R {rule}" in shown for rule in ("cut", "clean", "dedup"))
 
     project.write_jsonl("web/d.jsonl", ["short one"])
     project.settle()

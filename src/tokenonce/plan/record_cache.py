@@ -25,7 +25,8 @@ KINDS = frozenset({"pin", "raw", "cut", "extract", "recheck", "clean", "shard", 
 KINDS |= {"document_scores", "classified"}
 FEW_RECORDS = 1024  # up to here, the folders are about as many, so each record's own stamp is checked
 _HEADER = f"tokenonce records {FORMAT_VERSION}\n".encode()
-_FOR_INSPECT = ("examples", "positions")  # which grow with the documents that a piece has lost
+# By kind. They grow with the documents that were dropped.
+_FOR_INSPECT = {"cut": ("places",), "extract": ("examples", "positions"), "clean": ("examples", "positions")}
 _UNSETTLED = 0  # in place of the stamp of a folder that has changed too lately for its times to be trusted
 
 
@@ -123,7 +124,7 @@ class RecordCache:
         hook = _without_shards if kind == "dataset" else None
         if stamp is None or not (record := self._store.record(kind, key, hook)):
             return None
-        left_out = ("key", "version", "shards", *(_FOR_INSPECT if kind in ("extract", "clean") else ()))
+        left_out = ("key", "version", "shards", *_FOR_INSPECT.get(kind, ()))
         text = pack({name: value for name, value in record.items() if name not in left_out})
         copy = self._copies[kind][key] = _Copy(key, text, stamp, folder_stamp)
         self._has_changed = True

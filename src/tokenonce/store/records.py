@@ -119,7 +119,8 @@ class CutFacts(HasFiles):
 
     pieces: list[CutPiece]
     dropped: dict[str, int]  # by reason
-    examples: dict[str, list[str]]  # by reason: places in the raw file
+    examples: dict[str, list[str]]  # by reason: the first places in the raw file
+    places: NotRequired[dict[str, list[str]]]  # all of them, as data/skips.py packs them. The planner's copy has none.
     joined: NotRequired[int]  # files in it whose first document is a list's items. Older records do not say.
 
 

@@ -5,7 +5,7 @@ from collections import defaultdict
 from pathlib import Path
 
 from tokenonce.cli.inspecting.documents import EXCERPT, Inspected, place_text
-from tokenonce.cli.inspecting.holders import NO_ORIGINALS, NO_TEXT, OLD_PIECES, Holder, Search
+from tokenonce.cli.inspecting.holders import NO_ORIGINALS, NO_TEXT, OLD_RECORDS, Holder, Search
 from tokenonce.config.base import Json
 from tokenonce.config.errors import UserError
 from tokenonce.data.draw import Draw
@@ -35,7 +35,7 @@ def draw_dropped(inspected: Inspected, sources: list[Json], asked: str | None, c
         holders[id(holder)], chosen[id(holder)][reason] = holder, numbers
     found = [document for at, holder in holders.items() for document in holder.documents(chosen[at], EXCERPT)]
     names = [source["name"] for source in sources]
-    found.sort(key=lambda one: (names.index(one["source"]), one["reason"], one["file"], one.get("line", 0)))
+    found.sort(key=lambda one: (names.index(one["source"]), one["reason"], one["file"], one["line"] or 0))
     return {"dropped": found, "seed": seed, **_coverage(search, sources, located)}
 
 
@@ -70,7 +70,7 @@ def _counts(search: Search, holder: Holder) -> dict[str, int]:
 def _coverage(search: Search, sources: list[Json], located: int) -> Json:
     total = sum(source["dropped"].get(reason, 0) for source in sources for reason in search.reasons)
     if located < total and search.notes <= {NO_TEXT, NO_ORIGINALS}:  # an older manifest does not name every piece
-        search.notes.add(OLD_PIECES.format(rule="clean"))
+        search.notes.add(OLD_RECORDS.format(rule="clean"))
     return {"documents": total, "located": located, "notes": sorted(search.notes)}
 
 

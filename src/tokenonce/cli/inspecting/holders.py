@@ -1,6 +1,7 @@
 """Where a dataset's dropped documents can be found: in the records of its files and pieces, and in its shards."""
 
 import bisect
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -16,15 +17,12 @@ from tokenonce.data.dataset import Fate
 from tokenonce.data.drops import dropped_positions, located_counts
 from tokenonce.data.losses import FATES
 from tokenonce.data.pieces import PAGE, read_piece
+from tokenonce.data.skips import located_skips, skipped_places
 from tokenonce.store.records import CleanRecord, CutRecord, Piece, raw_piece, text_piece
 
-Chosen = Mapping[str, Sequence[int]]  # for each reason, the numbers of some of a holder's documents
+Chosen = Mapping[str, Sequence[int]]  # for each reason, the rising numbers of some of a holder's documents
 
-FIRST_OF_FILE = "Of the records that are skipped as a file is read, only the places of the first few are stored."
-OLD_PIECES = (
-    "Pieces from an earlier release name only the first three documents of each reason. "
-    "`snakemake -R {rule}` records them all."
-)
+OLD_RECORDS = "An earlier release recorded only the first few of each file or piece. `snakemake -R {rule}` records all."
 NO_TEXT = "The store no longer has the text of some of these, as under a source's `keep`. Their places are given."
 NO_ORIGINALS = "The store does not say which documents were kept in place of these. `snakemake -R dedup` records that."
 
@@ -61,9 +59,8 @@ class Search:
                 pieces.setdefault(origin["piece"], {}).update({k: v for k, v in origin.items() if v is not None})
         for (file, key), pieces in files.items():
             cut = self.inspected.record("cut", key)
-            if any(cut["dropped"][why] > len(cut["examples"][why]) for why in self.reasons & cut["dropped"].keys()):
-                self.notes.add(FIRST_OF_FILE)
-            yield _File(source["name"], file, cut["examples"])
+            self._note_gaps("cut", cut["dropped"], located_skips(cut))
+            yield _File(source["name"], file, cut)
             for number in sorted(pieces):
                 yield from self._of_piece(source["name"], pieces[number], cut)
 
@@ -73,11 +70,13 @@ class Search:
         before: Piece | None = None if "pages" in raw and "extract" not in origin else raw
         for rule in (rule for rule in ("extract", "clean") if rule in origin):
             record: CleanRecord = self.inspected.record("extract" if rule == "extract" else "clean", origin[rule])
-            located = located_counts(record)
-            if any(located[reason] < record["dropped"][reason] for reason in self.reasons & located.keys()):
-                self.notes.add(OLD_PIECES.format(rule=rule))
+            self._note_gaps(rule, record["dropped"], located_counts(record))
             yield _Piece(self, source, origin, record, before)
             before = text_piece(record)
+
+    def _note_gaps(self, rule: str, dropped: dict[str, int], located: dict[str, int]) -> None:
+        if any(located[reason] < dropped[reason] for reason in self.reasons & dropped.keys()):
+            self.notes.add(OLD_RECORDS.format(rule=rule))
 
     def original(self, shard: int, row: int) -> tuple[int, int] | None:
         """The shard and row of the document that was kept in place of a duplicate."""
@@ -106,16 +105,20 @@ class _File:
 
     source: str
     name: str
-    places: dict[str, list[str]]  # by reason
+    cut: CutRecord
 
     @property
     def counts(self) -> dict[str, int]:
-        return {reason: len(places) for reason, places in self.places.items()}
+        return located_skips(self.cut)
 
     def documents(self, chosen: Chosen, characters: int | None) -> Iterator[Json]:
         for reason, numbers in chosen.items():
-            for where in (self.places[reason][number] for number in numbers):
-                yield {"source": self.source, "reason": reason, "file": self.name, "where": where, "text": ""}
+            places = enumerate(skipped_places(self.cut, reason))
+            for number in numbers:
+                where = next(place for at, place in places if at == number)
+                line = re.search(r"(?:^| )line (\d+)$", where)
+                place = {"file": self.name, "line": int(line[1]) if line else None, "where": where}
+                yield {"source": self.source, "reason": reason, **place, "text": ""}
 
 
 @dataclass

@@ -13,12 +13,11 @@ from tokenonce.config.source import Reading
 from tokenonce.data.lines import LineNumbers, lines_file
 from tokenonce.data.pieces import BATCH_BYTES, PAGE, has_text, write_piece
 from tokenonce.data.readers import Bookmark, Joined, Page, read_documents
+from tokenonce.data.skips import SkipLog
 from tokenonce.job.job import Job
 from tokenonce.job.savepoint import Savepoint
 from tokenonce.stages.cut.boundaries import Boundaries
 from tokenonce.store.records import CutFacts
-
-EXAMPLES = 5  # of each reason for skipping a record
 
 Document = tuple[str, int, bytes]
 
@@ -48,23 +47,26 @@ class Cutter:
         self._made, self._bookmark, self._read = saved["made"], Bookmark(**saved["bookmark"]), saved["read"]
         self._boundaries = Boundaries(settings["shard_size"], saved["since_candidate"])
         self._at_boundary, self._pages = False, 0  # of the latest piece
+        self._skips = SkipLog(self._made)
         taken = sum(piece["bytes"] for piece in self._made["pieces"])
         if taken:
             job.progress.expect(self._size, self._read)
             job.say(f"{name}: the cut goes on after {readable_size(taken)} of text.")
         reading = Reading.restore(settings["reading"] | ({"format": "text"} if as_text else {}))
-        read = read_documents(path, name, reading, self._skip, self._count, self._bookmark)
+        read = read_documents(path, name, reading, self._skips.add, self._count, self._bookmark)
         self._documents = self._with_text(read, (limit or math.inf) - taken)
 
     def cut(self) -> CutFacts:
         for first in self._documents:
             self._add_piece(first)
             if self._at_boundary and self._savepoint.due:
+                self._skips.flush()
                 bookmark, since = asdict(self._bookmark), self._boundaries.since_candidate
                 self._savepoint.save(
                     CutSoFar(made=self._made, bookmark=bookmark, since_candidate=since, read=self._read)
                 )
         self._count(self._size)  # what lay beyond the limit, or in other columns
+        self._skips.flush()
         return self._made
 
     def _add_piece(self, first: Document) -> None:
@@ -108,18 +110,12 @@ class Cutter:
                 self._pages += 1
                 document = member, line, (text := PAGE + text)
             elif not has_text(text):
-                self._skip("empty", f"{member} line {line}".lstrip())
+                self._skips.add("empty", f"{member} line {line}".lstrip())
                 continue
             yield document
             lacking -= len(text)
             if lacking <= 0:
                 return
-
-    def _skip(self, reason: str, where: str) -> None:
-        dropped = self._made["dropped"]
-        dropped[reason] = dropped.get(reason, 0) + 1
-        if dropped[reason] <= EXAMPLES:
-            self._made["examples"].setdefault(reason, []).append(where)
 
     def _count(self, size: int) -> None:
         size = min(size, self._size - self._read)  # a format with an index reads some blocks twice
