@@ -1,0 +1,1 @@
+"""Finding phrases in token shards, without the text that they were made from."""
