@@ -82,13 +82,19 @@ class Score(Section):
     """
 
     field: str | None = setting("The field of each record that holds the number. Dots lead into nested fields.", None)
-    fasttext: ModelFile | None = setting("A fastText model. The score is the probability of `label`.", None)
+    fasttext: ModelFile | None = setting(
+        "A fastText model, whose probability of `label` is the score. Without it, another kind must be named.", None
+    )
     classifier: Expanded | None = setting(
         "A transformers model for sequence classification: its name on the Hub, or its folder. The score is the "
         "probability of `label`, or without that, the model's one logit.",
         None,
     )
-    filter: Filter | None = setting("A cleaning step. The score is 1 if it would keep the document, and else 0.", None)
+    filter: Filter | None = setting(
+        "A cleaning step. The score is 1 if it would keep the document, and else 0. Without it, another kind must be "
+        "named.",
+        None,
+    )
     function: str | None = setting(
         "Your function, as `module:function`. It gets a list of texts, and returns a number or None for each.", None
     )
@@ -101,7 +107,9 @@ class Score(Section):
     precision: Literal["fp32", "bf16", "fp16"] | None = setting(
         "For `classifier`: the type that it computes in. Without it, `fp32`.", None
     )
-    resources: Resources | None = setting("For `classifier`: what its GPU jobs ask for, as for a run.", None)
+    resources: Resources | None = setting(
+        "For `classifier`: what its GPU jobs ask for. Without it, what `gpu` in the cluster file says.", None
+    )
     args: dict[str, Any] = setting("For `function`: keyword arguments to pass to it.", {})
     files: Several[FilePath] = setting("For `function`: other files that it reads.", ())
 

@@ -46,7 +46,7 @@ class Item(JobItem):
     fraction: float  # of each source's documents, to validate on
     max_tokens: int | None  # to validate on, over all sources
     excluded: dict[str, StoredFile]  # by the name of a Fate
-    where: list[Condition]
+    where: NotRequired[list[Condition]]
 
 
 class SoFar(TypedDict):
@@ -77,11 +77,11 @@ def _assemble(job: Job, item: Item) -> None:
     job.progress.expect(2 * _index_bytes(shards), read)
     if not done["splits"]:
         _find_splits(job, item, shards, done, savepoint)
-    if item["where"] and "ranges" not in done:
+    if item.get("where") and "ranges" not in done:
         _find_ranges(job, item, shards, done, savepoint)
     try:
         files = _give_fates(job, item, shards, done, savepoint)
-        where = {"where": done["ranges"]} if item["where"] else {}
+        where = {"where": done["ranges"]} if item.get("where") else {}
         store.commit("dataset", item["key"], files, sources=done["sources"], shards=shards, **where)
     except FileNotFoundError:
         if not job.may_skip("dataset", item["key"]):  # or else another job has finished, and removed the parts
@@ -177,7 +177,7 @@ def _select(store: Store, item: Item, shard: DatasetShard, done: SoFar, out: Row
     if split.threshold:
         fates[index["hash"] <= np.uint64(split.threshold - 1)] = Fate.VALIDATION
     trains = fates != Fate.VALIDATION  # the other documents stay, so that all selections validate on the same
-    if item["where"]:
+    if item.get("where"):
         outside, unscored = judge(store, item["where"], done["ranges"], shard["number"], index)
         fates[outside & trains], fates[unscored & trains] = Fate.UNSELECTED, Fate.UNSCORED
     fates[_excluded(store, item, Fate.CONTAMINATED, shard) & trains] = Fate.CONTAMINATED
@@ -188,7 +188,7 @@ def _select(store: Store, item: Item, shard: DatasetShard, done: SoFar, out: Row
     source["documents"] += sum(counts[: Fate.DIVIDED + 1])
     source["duplicates"] += counts[Fate.DUPLICATE]
     source["contaminated"] += counts[Fate.CONTAMINATED]
-    if item["where"]:
+    if item.get("where"):
         source["unselected"] = source.get("unselected", 0) + counts[Fate.UNSELECTED]
         source["unscored"] = source.get("unscored", 0) + counts[Fate.UNSCORED]
     for name in SPLITS:
