@@ -1,13 +1,14 @@
-"""`tokenonce inspect`: a dataset's counts and lengths, any of its documents, and what was dropped."""
+"""`tokenonce inspect`: a dataset's counts, lengths and scores, any of its documents, and what was dropped."""
 
 import argparse
 import json
+import math
 import re
 from collections.abc import Callable
 from pathlib import Path
 
 from tokenonce.cli import inspect_foreign
-from tokenonce.cli.inspecting import dropped, summary
+from tokenonce.cli.inspecting import dropped, scores, summary
 from tokenonce.cli.inspecting.documents import Inspected, place_text
 from tokenonce.cli.options import add_config_options, load
 from tokenonce.config.base import Json
@@ -16,9 +17,8 @@ from tokenonce.store.records import SPLITS
 
 # Options that mean something only beside one of some others.
 _NEEDS = {
-    "count": ("dropped",),
-    "seed": ("dropped",),
-    "source": ("dropped",),
+    **dict.fromkeys(("count", "seed", "source"), ("dropped", "score")),
+    **dict.fromkeys(("threshold", "near"), ("score",)),
     "output": ("dropped",),
 }
 
@@ -30,6 +30,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--json", action="store_true", help="print JSON")
     group = parser.add_argument_group("for examples of a dataset's documents")
     group.add_argument("--dropped", nargs="?", const="", metavar="REASON", help="draw dropped documents at random")
+    group.add_argument("--score", metavar="NAME", help="draw documents from both sides of this score's threshold")
+    group.add_argument("--threshold", type=float, metavar="X", help="default: the dataset's `where`, or the median")
+    group.add_argument("--near", type=float, metavar="X", help="draw only scores within this distance of the threshold")
     group.add_argument("--source", metavar="NAME", help="look at this source only")
     group.add_argument("--count", type=int, metavar="N", help="how many to draw")
     group.add_argument("--seed", type=int, metavar="N", help="of the draw (default: 0)")
@@ -60,6 +63,10 @@ def _check(arguments: argparse.Namespace) -> None:
             raise UserError(f"--{option} needs {' or '.join(f'--{other}' for other in others)}.")
     if "output" in given and given & {"count", "seed"}:
         raise UserError("--output writes all dropped documents, so it takes no --count or --seed. --json gives a draw.")
+    if "score" in given and (other := given & {"dropped", "document", "split"}):
+        raise UserError(f"--score does not go with --{min(other)}. Give one of them.")
+    if not math.isfinite(arguments.threshold or 0) or not (arguments.near or 0) >= 0:
+        raise UserError("--threshold should be a finite number, and --near one of 0 or more.")
     if "count" in given and arguments.count < 1:
         raise UserError(f"--count should be at least 1, not {arguments.count}.")
 
@@ -73,6 +80,9 @@ def _look(inspected: Inspected, arguments: argparse.Namespace) -> tuple[Json, Ca
         return dropped.write_dropped(inspected, sources, reason, arguments.output), dropped.written_text
     if arguments.dropped is not None:
         return dropped.draw_dropped(inspected, sources, reason, arguments.count, seed), dropped.drawn_text
+    if arguments.score is not None:
+        look = scores.Look(arguments.threshold, arguments.count or scores.EXAMPLES, seed, arguments.near)
+        return scores.score_in_sources(inspected, sources, arguments.score, look), scores.scores_text
     return summary.summarize(inspected, arguments.split), summary.summary_text
 
 

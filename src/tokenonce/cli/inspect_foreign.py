@@ -47,8 +47,8 @@ def run(arguments: argparse.Namespace) -> int:
 
     if arguments.batch_size and not arguments.sequence_length:
         raise UserError("--batch-size counts sequences, so it needs --sequence-length too.")
-    if arguments.split or arguments.dropped is not None:
-        raise UserError("--split and --dropped are for a dataset. For a split of an export, name its folder or file.")
+    if arguments.split or arguments.dropped is not None or arguments.score is not None:
+        raise UserError("--split, --dropped and --score are for a dataset. For an export's split, name its folder.")
     target = Path(arguments.target).expanduser()
     paths = find_files(target)
     ours = _our_export(paths[0])

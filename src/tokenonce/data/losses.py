@@ -59,6 +59,7 @@ def _late_losses(
 ) -> dict[str, Loss]:
     """Their sum is known from the record. Only to share it out among several reasons are any shards read."""
     counts = {"duplicate": source["duplicates"], "contaminated": source["contaminated"]}
+    counts |= {"unselected": source.get("unselected", 0), "unscored": source.get("unscored", 0)}
     counts = {reason: documents for reason, documents in counts.items() if documents}
     read = spread_out(shards) if len(counts) > 1 else []
     seen = {name: np.zeros(len(Fate)) for name in ("documents", *MEASURES)}

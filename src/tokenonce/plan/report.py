@@ -11,8 +11,10 @@ from collections.abc import Callable, Collection
 from typing import TYPE_CHECKING, TypeVar
 
 from tokenonce import __version__
+from tokenonce.data.draw import spread_out
 from tokenonce.plan.comparisons import comparison_view
 from tokenonce.plan.data.datasets import dataset
+from tokenonce.plan.data.shown_scores import shown_scores
 from tokenonce.plan.data.sources import corpus
 from tokenonce.plan.data.tasks import task_items
 from tokenonce.plan.data.tokenizers import tokenizer
@@ -122,7 +124,8 @@ def _task(plan: Planner, name: str) -> Described | None:
 
 def _dataset(plan: Planner, name: str) -> ReportDataset | None:
     prepared, spec = dataset(plan, name), plan.config.datasets[name]
-    if prepared is None:
+    scores = shown_scores(plan, name, prepared, spread_out)
+    if prepared is None or scores is None:
         return None
     view: ReportDataset = {
         "name": name,
@@ -138,7 +141,7 @@ def _dataset(plan: Planner, name: str) -> ReportDataset | None:
     }
     if prepared.unknown:
         view["unknown"] = prepared.unknown
-    return view
+    return {**view, "scores": scores} if scores else view
 
 
 def _commits(plan: Planner) -> dict[str, str]:

@@ -9,6 +9,7 @@ from tokenonce.config.base import Json
 from tokenonce.config.errors import UserError, suggest
 from tokenonce.data.dataset import Fate, open_manifest
 from tokenonce.data.lines import member_at, read_lines
+from tokenonce.data.score_spread import ScoredShards, finite_score
 from tokenonce.data.tokenizers.encode import Encoder
 from tokenonce.store.files import read_json
 from tokenonce.store.records import Record, by_kind
@@ -26,6 +27,7 @@ class Inspected:
         self.shards: dict[int, Json] = {shard["number"]: shard for shard in self.manifest["shards"]}
         self._cut = lru_cache(REMEMBERED_PIECES)(lambda key: self.record("cut", key))
         self._lines = lru_cache(REMEMBERED_PIECES)(self._read_lines)
+        self._scores = lru_cache(1)(self._read_scores)
 
     def sources(self, only: str | None = None) -> list[Json]:
         by_name = {source["name"]: source for source in self.manifest["sources"]}
@@ -37,6 +39,15 @@ class Inspected:
         """In the order of the user's files."""
         return [number for number, shard in self.shards.items() if shard["source"] == source]
 
+    def scored(self, source: str, score: str) -> ScoredShards:
+        shards = sorted(self.shards_of(source))  # a draw then depends on no file's name
+        return ScoredShards(self.dataset, {shard: self.shards[shard]["scores"][score] for shard in shards})
+
+    def scores_of_row(self, shard: int, row: int) -> Json:
+        """Nothing if its source has no scores."""
+        scores = {name: values[row] for name, values in self._scores(shard).items()}
+        return scores and {"scores": {name: None if np.isnan(v) else finite_score(v) for name, v in scores.items()}}
+
     def document(self, number: int, split: str | None = None) -> Json:
         """The document that `Dataset.documents(split)` gives at that place."""
         before = 0
@@ -46,7 +57,8 @@ class Inspected:
                 ids = self.dataset.tokens(shard)[starts[at] : ends[at]].tolist()
                 its_split, place = split or self.fate(shard, rows[at]), self.place_of_row(shard, rows[at])
                 texts = {"text": self._encoder.decode(ids), "marked": self._encoder.marked(ids)}
-                return {"document": number, "split": its_split, **place, **texts, "ids": ids}
+                scores = self.scores_of_row(shard, rows[at])
+                return {"document": number, "split": its_split, **place, **scores, **texts, "ids": ids}
             before += len(rows)
         raise UserError(f"there is no document {number:,}: there are {before:,}, counted from 0.")
 
@@ -80,10 +92,18 @@ class Inspected:
     def _encoder(self) -> Encoder:
         return Encoder(self.store, self.record("tokenizer", self.manifest["tokenizer"]["key"]))
 
+    def _read_scores(self, shard: int) -> dict[str, np.ndarray]:
+        slices = self.shards[shard].get("scores", {})
+        return {name: ScoredShards(self.dataset, {shard: where}).scores(shard) for name, where in slices.items()}
+
     def _read_lines(self, cut: str, piece: int) -> tuple[list[tuple[int, str]], np.ndarray]:
         members, lines = read_lines(self.store, self._cut(cut), piece)
         return members, np.array(lines)
 
 
 def place_text(found: Json) -> str:
-    return f"{found['file']}, {found['where']}"
+    """With the document's scores, if it has them."""
+    scores = [
+        f"{name} {'none' if score is None else f'{score:.6g}'}" for name, score in found.get("scores", {}).items()
+    ]
+    return f"{found['file']}, {found['where']}" + (f" ({', '.join(scores)})" if scores else "")

@@ -163,7 +163,7 @@ class _Shard:
         inspected, shard = self.search.inspected, self.number
         for reason, numbers in chosen.items():
             for row in np.flatnonzero(inspected.dataset.fates(shard) == FATES[reason])[numbers].tolist():
-                found = {"reason": reason, **inspected.place_of_row(shard, row)}
+                found = {"reason": reason, **inspected.place_of_row(shard, row), **inspected.scores_of_row(shard, row)}
                 found["text"] = inspected.text(shard, row, characters)
                 if FATES[reason] == Fate.DUPLICATE:
                     found["kept"] = self._kept(row)

@@ -1,6 +1,7 @@
-"""`inspect` with no option: a dataset's counts, what each source has lost, and the lengths of its documents."""
+"""`inspect` with no option: a dataset's counts, what each source has lost, its lengths and its scores."""
 
 from tokenonce.cli.inspecting.documents import Inspected
+from tokenonce.cli.inspecting.scores import Look, describe_score, score_text
 from tokenonce.cli.lengths import describe_lengths, format_lengths
 from tokenonce.config.base import Json
 from tokenonce.config.errors import readable_size
@@ -22,6 +23,7 @@ def summarize(inspected: Inspected, split: str | None) -> Json:
         "unknown": manifest.get("unknown", {}),
         "shards": len(dataset.shards),
         "lengths": describe_lengths(end - start for _, start, end in bounds),
+        "scores": [describe_score(inspected, of, name, Look()) for of in sources for name in of.get("scores", ())],
     }
 
 
@@ -43,7 +45,10 @@ def summary_text(summary: Json, /) -> str:
     ]
     if any(source["dropped"] for source in summary["sources"]):
         lines.append("~ marks an estimate. --dropped [REASON] shows examples.")
-    return "\n".join([*lines, format_lengths(summary["lengths"])])
+    lines += [format_lengths(summary["lengths"]), *map(score_text, summary["scores"])]
+    if summary["scores"]:
+        lines.append("--score NAME shows examples, and --threshold tries another threshold.")
+    return "\n".join(lines)
 
 
 def _loss_table(source: Json) -> list[str]:

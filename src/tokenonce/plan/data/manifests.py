@@ -6,6 +6,7 @@ import os
 from typing import TYPE_CHECKING
 
 from tokenonce.plan.data.datasets import dataset
+from tokenonce.plan.data.shown_scores import shown_scores
 from tokenonce.plan.data.sources import corpus
 from tokenonce.plan.planner import Planner, once
 from tokenonce.plan.steps import Subject
@@ -18,7 +19,8 @@ if TYPE_CHECKING:
 @once("dataset")
 def show_manifest(plan: Planner, name: str) -> bool:
     prepared = dataset(plan, name)
-    if prepared is None:
+    scores = shown_scores(plan, name, prepared)
+    if prepared is None or scores is None:
         return False
     by_name = {source.name: source for source in prepared.sources}
     listed = [shard for source in plan.config.datasets[name].all_sources for shard in by_name[source].as_listed]
@@ -40,6 +42,8 @@ def show_manifest(plan: Planner, name: str) -> bool:
     }
     if prepared.unknown:
         view["unknown"] = prepared.unknown
+    if scores:
+        view["scores"] = scores
     if prepared.duplicates and "copy_of" in prepared.duplicates["files"]:
         view["duplicates"] = prepared.duplicates["key"]
     return show(plan, Subject("dataset", name), f"datasets/{name}/manifest.json", view)

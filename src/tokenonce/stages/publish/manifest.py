@@ -6,8 +6,9 @@ from pathlib import Path
 from tokenonce.config.base import Json
 from tokenonce.data.dataset import Dataset
 from tokenonce.data.losses import source_losses
+from tokenonce.data.score_spread import threshold_of
 from tokenonce.job.job import Job
-from tokenonce.stages.publish.views import ManifestSource, ManifestView
+from tokenonce.stages.publish.views import ManifestSource, ManifestView, ShownScores
 from tokenonce.store.files import write_json
 from tokenonce.store.records import SPLITS
 
@@ -18,7 +19,7 @@ def write(job: Job, view: ManifestView, target: Path) -> None:
     weights: Sequence[float | None] = view["weights"] or [None] * len(view["sources"])
     dataset = Dataset(job.store, record)
     sources = [_source(dataset, number, funnel, weights[number]) for number, funnel in enumerate(view["sources"])]
-    shards = []
+    shards: list[Json] = []
     for number, file, cut, piece, clean in view["shards"]:
         shard = record["shards"][number]
         shards.append(
@@ -30,6 +31,7 @@ def write(job: Job, view: ManifestView, target: Path) -> None:
                 "origin": {"file": file, "cut": cut, "piece": piece, "clean": clean},
             }
         )
+    _add_scores(view.get("scores", {}), sources, shards)
     totals: Json = {
         split: {fact: sum(source[split][fact] for source in sources) for fact in ("documents", "tokens", "bytes")}
         for split in SPLITS
@@ -43,12 +45,23 @@ def write(job: Job, view: ManifestView, target: Path) -> None:
         "store": view["store"],
         "record": view["record"],
         "sources": sources,
+        "where": {name: ends for source in sources for name, ends in source.get("where", {}).items()},
         "contamination": view["contamination"],
         "unknown": view.get("unknown", {}),
         "duplicates": view.get("duplicates"),
         "shards": shards,
     }
     write_json(target, manifest, indent=1)
+
+
+def _add_scores(scores: dict[str, ShownScores], sources: list[Json], shards: list[Json]) -> None:
+    by_number = {shard["number"]: shard for shard in shards}
+    for source in sources:
+        if shown := scores.get(source["name"]):
+            source["scores"] = list(shown["slices"])
+            source["where"] = {name: threshold_of(applied) for name, applied in shown["where"].items()}
+            for at, number in enumerate(shown["shards"]):
+                by_number[number]["scores"] = {name: slices[at] for name, slices in shown["slices"].items()}
 
 
 def _source(dataset: Dataset, number: int, funnel: ManifestSource, weight: float | None) -> Json:

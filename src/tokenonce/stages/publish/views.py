@@ -6,7 +6,7 @@ from typing import Any, Literal, NotRequired, TypedDict
 from tokenonce.config.base import Json
 from tokenonce.config.objective import ObjectiveName
 from tokenonce.data.drops import DocumentCounts
-from tokenonce.store.records import Files, StoredFile, TaskType
+from tokenonce.store.records import AppliedRange, Files, ScoreSlice, StoredFile, TaskType
 
 
 class ModelView(TypedDict):
@@ -68,6 +68,14 @@ class Unknown(TypedDict):
     share: float  # of all in its shards
 
 
+class ShownScores(TypedDict):
+    """Those of one source, each by its name."""
+
+    shards: list[int]  # by their number in the dataset's record
+    slices: dict[str, list[ScoreSlice]]  # for each of those
+    where: dict[str, AppliedRange]  # that apply to this source
+
+
 class _DatasetFacts(TypedDict):
     key: str  # of the mixture
     record: str  # the dataset's key
@@ -75,6 +83,7 @@ class _DatasetFacts(TypedDict):
     weights: list[float] | None
     contamination: dict[str, Contamination]  # by task
     unknown: NotRequired[dict[str, Unknown]]  # by source, if any has some
+    scores: NotRequired[dict[str, ShownScores]]  # likewise
 
 
 class ManifestView(_DatasetFacts):

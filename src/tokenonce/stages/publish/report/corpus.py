@@ -1,9 +1,10 @@
-"""What the report says of a dataset: its funnel, mixture, lengths and samples.
+"""What the report says of a dataset: its funnel, mixture, lengths, scores and samples.
 
 The report is written on the login node, so it reads a bounded number of shards however large the corpus.
 """
 
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -12,6 +13,7 @@ from tokenonce.config.base import Json
 from tokenonce.data.dataset import Dataset
 from tokenonce.data.draw import spread_out
 from tokenonce.data.losses import Losses, added_up, cleaning_losses, source_losses
+from tokenonce.stages.publish.report.score_spreads import score_spreads
 from tokenonce.stages.publish.views import Funnel, ReportDataset
 from tokenonce.store import Store
 from tokenonce.store.records import SPLITS, TokenizerRecord
@@ -37,6 +39,7 @@ def describe_dataset(
         selected, dataset = record["sources"][number], Dataset(store, record)
         shards = [shard["number"] for shard in record["shards"] if shard["source"] == number]
         read = spread_out(shards)
+        scores, excerpt = view.get("scores", {}).get(name), partial(_excerpt, dataset, load(tokenizer))
         natural = selected["train"]["tokens"] / max(train_tokens, 1)
         rows.append(
             {
@@ -47,7 +50,8 @@ def describe_dataset(
                 "share": view["weights"][number] if view["weights"] else natural,
                 "lengths": _lengths(dataset, read),
                 "sampled": (len(read), len(shards)) if len(read) < len(shards) else None,
-                "samples": _samples(dataset, read, load(tokenizer)),
+                "samples": [excerpt(shard, row) for shard, row in _samples(dataset, read)],
+                "scores": list(score_spreads(dataset, name, scores, excerpt)) if scores else [],
             }
         )
     used = np.flatnonzero(sum(row["lengths"]["counts"] for row in rows))
@@ -88,17 +92,20 @@ def _lengths(dataset: Dataset, shards: Sequence[int]) -> Json:
     return {"counts": doublings, "median": int(median), "longest": int(lengths.max())}
 
 
-def _samples(dataset: Dataset, shards: Sequence[int], tokenizer: "Tokenizer") -> list[Json]:
-    """The documents with the highest hashes: a fair draw, and the same one each time."""
+def _samples(dataset: Dataset, shards: Sequence[int]) -> list[tuple[int, int]]:
+    """The shards and rows of the documents with the highest hashes: a fair draw, and the same one each time."""
     drawn = []
     for shard in shards:
-        rows, starts, ends = dataset.bounds(shard)
+        rows = dataset.bounds(shard)[0]
         hashes = dataset.index(shard)["hash"][rows]
-        drawn += [(int(hashes[n]), shard, int(starts[n]), int(ends[n])) for n in np.argsort(hashes)[-SAMPLES:]]
-    samples = []
-    for _, shard, start, end in sorted(drawn, reverse=True)[:SAMPLES]:
-        text = tokenizer.decode(dataset.tokens(shard)[start:end][:SAMPLE_TOKENS].tolist())
-        cut = end - start > SAMPLE_TOKENS or len(text) > SAMPLE_CHARACTERS
-        shown = text[:SAMPLE_CHARACTERS].rstrip("\ufffd") + "…" if cut else text  # the cut may split a character
-        samples.append({"tokens": end - start, "text": shown})
-    return samples
+        drawn += [(int(hashes[n]), shard, int(rows[n])) for n in np.argsort(hashes)[-SAMPLES:]]
+    return [(shard, row) for _, shard, row in sorted(drawn, reverse=True)[:SAMPLES]]
+
+
+def _excerpt(dataset: Dataset, tokenizer: "Tokenizer", shard: int, row: int) -> Json:
+    ends = dataset.index(shard)["end"]
+    ids = dataset.tokens(shard)[int(ends[row - 1]) if row else 0 : int(ends[row])]
+    text = tokenizer.decode(ids[:SAMPLE_TOKENS].tolist())
+    cut = len(ids) > SAMPLE_TOKENS or len(text) > SAMPLE_CHARACTERS
+    shown = text[:SAMPLE_CHARACTERS].rstrip("\ufffd") + "…" if cut else text  # the cut may split a character
+    return {"tokens": len(ids), "text": shown}

@@ -1,0 +1,23 @@
+import numpy as np
+from hypothesis import given
+from hypothesis import strategies as st
+
+from tokenonce.data.histogram import MOST_BINS, bin_edges, bins_of
+
+
+def edges_of(values):
+    return bin_edges(np.array(values, float), float(min(values)), float(max(values)))
+
+
+@given(st.lists(st.floats(allow_nan=False, allow_infinity=False) | st.floats(0, 1) | st.integers(-9, 9), min_size=1))
+def test_each_number_lies_in_its_bin_whatever_their_scale(values):
+    edges = edges_of(values)
+    assert edges == sorted(edges) and len(edges) <= MOST_BINS + 5
+    for value, number in zip(values, bins_of(np.array(values, float), edges), strict=True):
+        assert edges[number] <= value <= edges[number + 1]
+
+
+def test_edges_are_round_and_an_outlier_gets_one_bin():
+    assert edges_of([0, 1, 1]) == [0, 1, 2]
+    assert edges_of([0.013, 0.5, 1.0]) == [number / 20 for number in range(21)]
+    assert edges_of([*np.linspace(10, 29.5, 500), 1e6]) == [*range(10, 31), 1e6]
