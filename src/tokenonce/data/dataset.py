@@ -30,6 +30,9 @@ from tokenonce.store.records import SPLITS, DatasetRecord, HasFiles, SplitName, 
 # A shard's index has a row for each document: where its tokens end, the XXH3-128 of its text (high and low half),
 # the length of its text, and its number in the piece.
 INDEX_ROW = np.dtype([("end", "<u8"), ("hash", "<u8"), ("hash_low", "<u8"), ("bytes", "<u4"), ("position", "<u4")])
+# A conversation is one or more examples, end to end. Each has a row: where its tokens end, its document's row in the
+# index, and how many of its tokens come before the first that is trained. If none is, that is all of them.
+EXAMPLE_ROW = np.dtype([("end", "<u8"), ("row", "<u4"), ("prompt", "<u4")])
 # Where a span ends in its split's stream, and where it starts in which shard.
 SPAN_ROW = np.dtype([("end", "<u8"), ("shard", "<u8"), ("start", "<u8")])
 MAPPED_FILES = 128  # each map holds a file descriptor
@@ -54,6 +57,15 @@ class Span(NamedTuple):
     shard: int
     start: int
     end: int
+
+
+class Examples(NamedTuple):
+    """Some of a shard's, in their order."""
+
+    numbers: np.ndarray  # in the shard
+    starts: np.ndarray
+    ends: np.ndarray
+    prompts: np.ndarray
 
 
 class Dataset:
@@ -83,6 +95,18 @@ class Dataset:
         index = self.arrays.rows(about["files"]["index"], INDEX_ROW, 0, count)
         fates = self.arrays.rows(self.record["files"]["fates"], np.dtype("u1"), first, first + count)
         return split_bounds(index, fates, self.sources[about["source"]]["divide_at"], split)
+
+    def examples(self, shard: int, split: str | None = None) -> Examples:
+        """Those of the documents that a shard of conversations has in a split."""
+        about = self.shards[shard]
+        table = self.arrays.rows(about["files"]["examples"], EXAMPLE_ROW, 0, about["chat"]["examples"])
+        numbers = np.flatnonzero(np.isin(table["row"], self.bounds(shard, split)[0]))
+        bounds = np.concatenate([[0], table["end"].astype(np.int64)])
+        return Examples(numbers, bounds[numbers], bounds[numbers + 1], table["prompt"][numbers].astype(np.int64))
+
+    def mask(self, shard: int, start: int, end: int) -> np.ndarray:
+        """Which of some tokens of a shard of conversations are trained on."""
+        return self.arrays.rows(self.shards[shard]["files"]["mask"], np.dtype(bool), start, end)
 
     def extent(self, split: SplitName, source: int | None = None) -> range:
         """The positions of one source, or of all, in a split's stream."""

@@ -194,8 +194,20 @@ class Amount(TypedDict):
     bytes: int  # of text
 
 
+class ChatFacts(TypedDict):
+    """Of a shard of conversations, which has the files "mask" and "examples" too."""
+
+    pairs: bool  # whether each document is two examples: the chosen, then the rejected
+    examples: int
+    trained: int  # tokens
+    turns: int  # that are trained
+    unstopped: int  # of those turns, the ones whose mask ends in no control token
+    stops: list[int]  # the ids that end the others
+
+
 class Shard(HasFiles, Amount):
     dtype: str
+    chat: NotRequired[ChatFacts]
 
 
 class ShardRecord(Record, Shard):

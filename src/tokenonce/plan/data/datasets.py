@@ -47,6 +47,11 @@ class Prepared:
         return [source.name for source in self.sources]
 
     @property
+    def stops(self) -> list[int]:
+        """The ids that end the assistant's turns in its conversations."""
+        return sorted({stop for shard in self.record["shards"] if "chat" in shard for stop in shard["chat"]["stops"]})
+
+    @property
     def unknown(self) -> dict[str, Unknown]:
         """By the name of each source that has unknown tokens."""
         return {
