@@ -1,6 +1,9 @@
-"""The batches that training really takes."""
+"""The batches that training really takes, and what `tokenonce trace` says of them."""
 
+import json
 from contextlib import contextmanager
+from itertools import groupby
+from operator import itemgetter
 from unittest import mock
 
 from tokenonce.stages.train.learner import Learner
@@ -28,3 +31,12 @@ def fed(batches, is_masked=False):
             ids.flat[batch.scored] = batch.targets
         rows += [(row if batch.real is None else row[batch.real[n]]).tolist() for n, row in enumerate(ids)]
     return rows
+
+
+def traced(project, *arguments):
+    return json.loads(project.tokenonce("trace", *arguments, "--json", "--configfile", "mine.yaml").output)
+
+
+def rows_of(documents):
+    """The ids of each sequence of a traced step."""
+    return [[i for seen in parts for i in seen["ids"]] for _, parts in groupby(documents, itemgetter("sequence"))]

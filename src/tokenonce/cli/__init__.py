@@ -13,6 +13,7 @@ COMMANDS = {
     "status": "say what is ready, what will run, and why",
     "estimate": "say how much memory and time each run will take",
     "inspect": "count and decode a dataset, or another tool's token files",
+    "trace": "find the text that a step trained on, or the steps that saw a text",
     "update": "follow a URL or a Hub revision that has moved since it was pinned",
     "verify": "check every hash in the store",
     "gc": "list, or delete, what no project needs",

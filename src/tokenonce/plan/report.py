@@ -21,6 +21,7 @@ from tokenonce.plan.data.tokenizers import tokenizer
 from tokenonce.plan.described import shown_settings
 from tokenonce.plan.planner import Planner, once
 from tokenonce.plan.runs.facts import held_out_key
+from tokenonce.plan.runs.orders import run_order
 from tokenonce.plan.runs.views import finished_run
 from tokenonce.plan.steps import Subject
 from tokenonce.plan.views import show
@@ -83,6 +84,8 @@ def report_view(plan: Planner) -> ReportView | None:
         "work": _work(plan),
         "shard_size": config.shard_size,
     }
+    if orders := {name: order for name in config.runs if (order := run_order(plan, name))}:
+        view["orders"] = orders
     return {**view, "comparisons": comparisons} if comparisons else view
 
 

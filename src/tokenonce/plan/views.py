@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 
 def view_key(path: Path, view: View | ExportView) -> str:
-    return make_key("view", str(path), view)
+    return make_key("view", str(path), {field: value for field, value in view.items() if field != "orders"})
 
 
 def is_current(path: Path, key: str, copied: Iterable[str] = ()) -> bool:

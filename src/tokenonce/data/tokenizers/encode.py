@@ -56,6 +56,12 @@ class Encoder:
         """The text of some ids, with special tokens spelt out."""
         return str(self._reference.tokenizer.decode(np.asarray(ids).tolist(), skip_special_tokens=False))
 
+    def excerpt(self, ids: np.ndarray, is_first: bool, is_last: bool) -> str:
+        """The text of part of a stored document, without start and end tokens or characters that are cut in two."""
+        text = self.decode(ids[int(is_first and self.record["start_id"] is not None) : len(ids) - is_last])
+        text = text if is_first else text.lstrip("\ufffd")
+        return text if is_last else text.rstrip("\ufffd")
+
     def marked(self, ids: Sequence[int]) -> str:
         """As `decode`, but with each control token in ⟦brackets⟧, to tell it from text that spells one."""
         special, name_of = set(self.record["special_ids"]), self._reference.tokenizer.id_to_token

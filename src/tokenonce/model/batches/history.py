@@ -5,32 +5,15 @@ Nothing is logged for this, and no step is replayed. It holds for steps that are
 
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
-from typing import NamedTuple, TypedDict
+from typing import NamedTuple
 
-from tokenonce.config.base import Json
 from tokenonce.config.training import Training
 from tokenonce.data.dataset import Dataset, Span
 from tokenonce.model.batches.mixture import Turn, open_mixture, places_after
 from tokenonce.model.batches.order import batch_of, drawn_after
+from tokenonce.model.batches.run_order import RunOrder
 from tokenonce.store import Store
 from tokenonce.store.damage import lost_record
-from tokenonce.store.records import StretchTable
-
-
-class RunOrder(TypedDict):
-    """All that decides which tokens a run takes at which step."""
-
-    dataset: str  # its record's key
-    weights: list[float] | None
-    train: Json  # a Training
-    stretches: StretchTable | None
-    continues: "Continuation | None"
-
-
-class Continuation(TypedDict):
-    parent: RunOrder
-    step: int | None  # None for the parent's last
-    parts: list[int | None] | None  # as in a `train` job's item
 
 
 class Excerpt(NamedTuple):

@@ -1,15 +1,9 @@
 """What decides a run's order of data. It is known once its dataset is prepared, whether or not it has been trained."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING
-
+from tokenonce.model.batches.run_order import RunOrder
 from tokenonce.plan.planner import Planner
 from tokenonce.plan.runs.continuing import same_parts
 from tokenonce.plan.runs.gate import data_of, gate
-
-if TYPE_CHECKING:
-    from tokenonce.model.batches.history import RunOrder
 
 
 def run_order(plan: Planner, name: str) -> RunOrder | None:

@@ -6,6 +6,7 @@ from typing import Any, Literal, NotRequired, TypedDict
 from tokenonce.config.base import Json
 from tokenonce.config.objective import ObjectiveName
 from tokenonce.data.drops import DocumentCounts
+from tokenonce.model.batches.run_order import RunOrder
 from tokenonce.store.records import AppliedRange, Files, ScoreSlice, StoredFile, TaskType
 
 
@@ -205,6 +206,7 @@ class ReportView(TypedDict):
     work: WorkDone
     shard_size: int
     comparisons: NotRequired[list[ComparisonView]]
+    orders: NotRequired[dict[str, RunOrder]]  # by run. The runs' keys decide these, so they are not in the view's.
 
 
 View = (

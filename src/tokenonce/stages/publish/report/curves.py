@@ -2,7 +2,7 @@
 
 import json
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -15,14 +15,14 @@ LEFT, RIGHT, TOP, BOTTOM = 58, 22, 10, 40  # margins
 Curves = dict[str, np.ndarray]  # by the log's field: rows of tokens and values
 
 
-def charts(store: Store, runs: list[Json]) -> dict[str, Json]:
+def charts(store: Store, runs: list[Json], spikes: Sequence[Json] = ()) -> dict[str, Json]:
     trained = [run for run in runs if run["log"]]
     if not trained:
         return {}
     most = min(POINTS, max(ALL_POINTS // len(trained), FEWEST_POINTS))
     curves = [(run, _read(store, run, most)) for run in trained]
     return {
-        "loss": _chart(curves, "loss", 1040, 340, "{:g}".format, dots="validation_loss"),
+        "loss": _chart(curves, "loss", 1040, 340, "{:g}".format, dots="validation_loss", marks=spikes),
         "rate": _chart(curves, "learning_rate", 510, 210, "{:.2g}".format, from_zero=True),
         "speed": _chart(curves, "tokens_per_second", 510, 210, short_count, from_zero=True),
     }
@@ -65,8 +65,10 @@ def _chart(
     label: Callable[[float], str],
     dots: str | None = None,
     from_zero: bool = False,
+    marks: Sequence[Json] = (),
 ) -> Json:
-    shown = np.concatenate([of_run[name] for _, of_run in curves for name in (field, dots) if name])
+    marked = np.reshape([(mark["tokens"], mark[field]) for mark in marks], (-1, 2))  # a thinned curve lies below them
+    shown = np.concatenate([marked, *(of_run[name] for _, of_run in curves for name in (field, dots) if name)])
     if not len(shown):
         shown = np.zeros((1, 2))
     last = max(shown[:, 0].max(), 1)
@@ -85,6 +87,7 @@ def _chart(
         "box": {"left": LEFT, "right": width - RIGHT, "bottom": height - BOTTOM},
         "x_ticks": [(x(tick), short_count(tick)) for tick in x_ticks],
         "y_ticks": [(y(tick), label(tick)) for tick in y_ticks],
+        "marks": [(x(mark["tokens"]), y(mark[field]), mark) for mark in marks],
         "lines": [
             {
                 "run": run,

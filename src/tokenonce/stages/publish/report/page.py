@@ -13,6 +13,7 @@ from tokenonce.stages.publish.report.corpus import describe_dataset, funnel
 from tokenonce.stages.publish.report.costs import costs
 from tokenonce.stages.publish.report.curves import charts
 from tokenonce.stages.publish.report.scores import score_tables
+from tokenonce.stages.publish.report.spikes import describe_spikes
 from tokenonce.stages.publish.report.templating import environment
 from tokenonce.stages.publish.views import ReportView
 from tokenonce.store import Store
@@ -37,6 +38,7 @@ def render(store: Store, view: ReportView, began: float) -> str:
     sources = {source["name"]: source for source in view["sources"]}
     in_datasets = {name for dataset in view["datasets"] for name in dataset["names"]}
     runs: list[Json] = [{**run, "number": number} for number, run in enumerate(view["runs"])]
+    spikes = describe_spikes(store, view, runs)
     return (
         environment()
         .get_template("page.html")
@@ -45,7 +47,8 @@ def render(store: Store, view: ReportView, began: float) -> str:
             runs=runs,
             datasets=[describe_dataset(store, dataset, sources, load_of) for dataset in view["datasets"]],
             other_sources=[funnel(source) for name, source in sources.items() if name not in in_datasets],
-            charts=charts(store, runs),
+            charts=charts(store, runs, spikes),
+            spikes=spikes,
             scores=score_tables(runs),
             comparisons=list(map(for_report, view.get("comparisons", []))),
             costs=costs(view["work"], began),
