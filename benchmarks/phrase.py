@@ -1,6 +1,6 @@
 """How fast `tokenonce trace --text` seeks a phrase, beside two plain ways of doing that.
 
-usage: phrase.py CORPUS [--tokenizer openai-community/gpt2] [--copies 16]
+usage: phrase.py CORPUS [--tokenizer openai-community/gpt2] [--copies 32]
 
 The corpus is prepared once. A second dataset lists it as several sources, which trace searches one after another, so
 that start-up counts for less and any growth of memory shows. The shards are in the page cache. One peer decodes each
@@ -90,7 +90,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("corpus", type=Path)
     parser.add_argument("--tokenizer", default="openai-community/gpt2", help="a name on the Hub, or an absolute path")
-    parser.add_argument("--copies", type=int, default=16)
+    parser.add_argument("--copies", type=int, default=32)
     arguments, rows = parser.parse_args(), []
     with tempfile.TemporaryDirectory() as scratch:
         prepare(folder := Path(scratch), arguments.corpus, arguments.tokenizer, arguments.copies)

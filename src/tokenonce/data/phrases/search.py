@@ -7,11 +7,11 @@ from typing import NamedTuple
 import numpy as np
 
 from tokenonce.data.dataset import Dataset, Span
-from tokenonce.data.phrases.sieve import Sieve
+from tokenonce.data.phrases.sieve import LOOKUP_COST, Sieve
 from tokenonce.data.phrases.spelling import BARRIER, Spelling
 
 BLOCK_TOKENS = 1 << 20
-LOOKUP_TOKENS = 1 << 15  # NumPy widens ids to 8 bytes to look them up, and so many stay in the cache
+CACHED_TOKENS = 1 << 16  # so many stay in the processor's cache while they are gone over several times
 SAMPLED_SHARDS, SAMPLED_TOKENS = 16, 1 << 15
 
 
@@ -30,6 +30,7 @@ class Search:
         self._is_anchor = np.zeros(len(self._tokens), bool)
         for sieve in self._sieves:
             self._is_anchor[sieve.anchors] = True
+        self._anchors = np.flatnonzero(self._is_anchor).tolist()
 
     def occurrences(self, shard: int) -> Iterator[Occurrence]:
         """In the order of their documents."""
@@ -42,9 +43,14 @@ class Search:
             yield from heapq.merge(*found)
 
     def _anchors_in(self, ids: np.ndarray) -> np.ndarray:
-        flags = np.empty(len(ids), bool)
-        for at in range(0, len(ids), LOOKUP_TOKENS):
-            self._is_anchor.take(ids[at : at + LOOKUP_TOKENS], out=flags[at : at + LOOKUP_TOKENS], mode="clip")
+        flags = np.zeros(len(ids), bool)
+        for at in range(0, len(ids), CACHED_TOKENS):
+            part, found = ids[at : at + CACHED_TOKENS], flags[at : at + CACHED_TOKENS]
+            if len(self._anchors) < LOOKUP_COST:
+                for anchor in self._anchors:
+                    found |= part == anchor
+            else:
+                self._is_anchor.take(part, out=found, mode="clip")
         return np.flatnonzero(flags)
 
     def _confirmed(
@@ -92,4 +98,4 @@ def _frequencies(dataset: Dataset, size: int) -> np.ndarray:
     counts = np.full(size, 0.01)  # so that, of two sets of tokens that the sample lacks, the smaller counts as rarer
     for shard in range(0, len(dataset.shards), -(-len(dataset.shards) // SAMPLED_SHARDS) or 1):
         counts += np.bincount(np.minimum(dataset.ids(shard, 0, SAMPLED_TOKENS), size - 1, dtype=np.int64), None, size)
-    return counts
+    return np.divide(counts, counts.sum(), out=counts)

@@ -1,8 +1,8 @@
 """Narrowing down the tokens at which a phrase may lie, with arrays alone.
 
-Wherever a phrase occurs, some token covers its rarest byte, the *anchor*. Few tokens can do that, so one look-up in a
-table rules out nearly all places. From those that are left, the neighbours are followed outwards for as long as they
-go on to spell the phrase. Bit N of a state means that a token may end and the next begin before byte N.
+Wherever a phrase occurs, some token covers a chosen byte of it, the *anchor*. Few tokens can do that, so one pass
+over the ids rules out nearly all places. From those that are left, the neighbours are followed outwards for as long as
+they go on to spell the phrase. Bit N of a state means that a token may end and the next begin before byte N.
 """
 
 from collections.abc import Iterator
@@ -14,6 +14,8 @@ from tokenonce.data.phrases.spelling import Spelling
 
 WINDOW_BYTES = 62  # the part of a longer phrase that is sifted for, so that a state fits an integer
 WINDOWS = 4  # that are tried
+# What it costs to look an id up in a table, and to sift a place, in comparisons of an id with another.
+LOOKUP_COST, SIFTING_COST = 10, 250
 
 
 class _Fits(NamedTuple):
@@ -36,12 +38,12 @@ class _Side(NamedTuple):
 
 class Sieve:
     def __init__(self, spelling: Spelling, phrase: bytes, frequencies: np.ndarray) -> None:
-        """`frequencies` are those of the ids, roughly. They decide only the speed."""
-        offsets = np.linspace(0, max(len(phrase) - WINDOW_BYTES, 0), WINDOWS).astype(int).tolist()
+        """`frequencies` are the ids' shares of all tokens, roughly. They decide only the speed."""
+        offsets = {max(len(phrase) - WINDOW_BYTES, 0) * number // (WINDOWS - 1) for number in range(WINDOWS)}
         windows = {offset: _fits(spelling, phrase[offset : offset + WINDOW_BYTES]) for offset in offsets}
         size = min(len(phrase), WINDOW_BYTES)
         _, offset, anchor = min(
-            (frequencies[fits.ids[(fits.starts <= at) & (at < fits.ends)]].sum(), offset, at)
+            (_cost(np.unique(fits.ids[(fits.starts <= at) & (at < fits.ends)]), frequencies), offset, at)
             for offset, fits in windows.items()
             for at in range(size)
         )
@@ -80,6 +82,10 @@ class Sieve:
             kinds = self._kind_of.take(ids.take(places + distance, mode="clip"), mode="clip")
             is_done, states = states & side.last.take(kinds) != 0, states & side.within.take(kinds)
             states = states << self._lengths.take(kinds) if side.step > 0 else states >> self._lengths.take(kinds)
+
+
+def _cost(anchors: np.ndarray, frequencies: np.ndarray) -> float:
+    return min(len(anchors), LOOKUP_COST) + SIFTING_COST * float(frequencies[anchors].sum())
 
 
 def _fits(spelling: Spelling, window: bytes) -> _Fits:

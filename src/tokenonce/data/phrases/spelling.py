@@ -6,7 +6,7 @@ A text that holds a phrase then holds its bytes, wherever the tokenizer happened
 import bisect
 import re
 from collections.abc import Iterator
-from functools import cached_property
+from itertools import takewhile
 
 import orjson
 
@@ -41,6 +41,7 @@ class Spelling:
             self.tokens[added["id"]] = control if added["special"] else b" " * self._marks_starts + spelt
         if self._unknown is not None and self.tokens[self._unknown] != control:
             self.tokens[self._unknown] = BARRIER
+        self._forwards, self._backwards = _Sorted(self.tokens), _Sorted([text[::-1] for text in self.tokens])
         # Whether a text's first space is never the text's own.
         self.adds_space = self._of_text(" a").startswith(b"  ")
 
@@ -56,30 +57,15 @@ class Spelling:
         """Whether some of it becomes the unknown token."""
         return self._unknown in self._tokenizer.encode(phrase, add_special_tokens=False).ids
 
-    def spelt(self, text: bytes) -> list[int]:
+    def spelt(self, text: bytes) -> Iterator[int]:
         """The tokens that stand for just this."""
-        return self._by_text.get(text, [])
+        return takewhile(lambda number: self.tokens[number] == text, self.starting_with(text))
 
     def starting_with(self, text: bytes) -> Iterator[int]:
-        return _with_prefix(self._forwards, text)
+        return self._forwards.with_prefix(text)
 
     def ending_with(self, text: bytes) -> Iterator[int]:
-        return _with_prefix(self._backwards, text[::-1])
-
-    @cached_property
-    def _by_text(self) -> dict[bytes, list[int]]:
-        found: dict[bytes, list[int]] = {}
-        for number, text in enumerate(self.tokens):
-            found.setdefault(text, []).append(number)
-        return found
-
-    @cached_property
-    def _forwards(self) -> list[tuple[bytes, int]]:
-        return sorted((text, number) for number, text in enumerate(self.tokens))
-
-    @cached_property
-    def _backwards(self) -> list[tuple[bytes, int]]:
-        return sorted((text[::-1], number) for number, text in enumerate(self.tokens))
+        return self._backwards.with_prefix(text[::-1])
 
     def _of_token(self, token: str) -> bytes:
         if self._falls_back and (byte := _BYTE_TOKEN.fullmatch(token)):
@@ -104,8 +90,14 @@ class Spelling:
         return b" " * self._marks_starts + spelt + b" " * bool(self._end_mark) if marked else spelt
 
 
-def _with_prefix(tokens: list[tuple[bytes, int]], prefix: bytes) -> Iterator[int]:
-    at = bisect.bisect_left(tokens, (prefix,))
-    while at < len(tokens) and tokens[at][0].startswith(prefix):
-        yield tokens[at][1]
-        at += 1
+class _Sorted:
+    def __init__(self, texts: list[bytes]) -> None:
+        self._numbers = sorted(range(len(texts)), key=texts.__getitem__)
+        self._texts = [texts[number] for number in self._numbers]
+
+    def with_prefix(self, prefix: bytes) -> Iterator[int]:
+        """The numbers of the texts that begin so. Any that are no longer come first."""
+        at = bisect.bisect_left(self._texts, prefix)
+        while at < len(self._texts) and self._texts[at].startswith(prefix):
+            yield self._numbers[at]
+            at += 1
