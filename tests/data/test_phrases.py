@@ -73,7 +73,8 @@ def tokenized(tmp_path_factory):
 def shard_of(store, documents):
     index, files = np.zeros(len(documents), INDEX_ROW), {}
     index["end"] = np.cumsum(list(map(len, documents)))
-    for name, values in {"tokens": np.concatenate(documents).astype("<u2"), "index": index}.items():
+    ids = np.concatenate(documents)
+    for name, values in {"tokens": ids.astype(np.min_scalar_type(ids.max())), "index": index}.items():
         with ArrayWriter(store, values.dtype) as out:
             out.append(values)
             files[name] = out.keep()
@@ -141,7 +142,8 @@ def test_nothing_is_found_across_documents_or_in_a_control_token(tokenized, fami
     assert none == [[], [], []] and {row for row, _ in spelt} == {n for n, text in enumerate(TEXTS) if END in text}
 
 
-def test_an_id_that_the_tokenizer_lacks_is_passed_over(tokenized, store):
+@pytest.mark.parametrize("wrong", [2**16 - 1, 2**32 - 1])
+def test_an_id_that_the_tokenizer_lacks_is_passed_over(tokenized, store, wrong):
     _, spelling, tokenizer = tokenized("gpt2")
     ids = tokenizer.encode("one word").ids
-    assert [row for row, _ in found(shard_of(store, [[*ids[:-1], 65535], ids]), spelling, "one word")[0]] == [1]
+    assert [row for row, _ in found(shard_of(store, [[*ids[:-1], wrong], ids]), spelling, "one word")[0]] == [1]
