@@ -59,6 +59,20 @@ def test_a_match_that_no_step_saw_says_why(lab):
     assert "has logged no step" in output and "No document" in said(lab, "a", "--text", "marker 77")
 
 
+def test_a_document_that_where_leaves_out_has_no_steps(tmp_path):
+    lab = Lab(tmp_path)
+    records = [{"text": f"text {n} of ten", "good": n % 2} for n in range(9)] + [{"text": "last of ten"}]
+    lab.write("data/a.jsonl", "".join(json.dumps(record) + "\n" for record in records))
+    lab.config["sources"]["docs"] |= {"scores": {"good": {"field": "good"}}, "keep": "tokens"}
+    lab.config["datasets"]["main"] |= {"where": {"good": {"min": 1}}, "validation": 0}
+    lab.make(until="gate", a=small_run(epochs=1, batch_size=1, packing="documents"))
+    matches = traced(lab, "a", "--text", "of ten")["matches"]
+    assert [match["fates"]["a"] for match in matches] == [*["unselected", "train"] * 4, "unselected", "unscored"]
+    for match in matches:
+        seen = [traced(lab, "a", "--step", step)["documents"][0]["line"] for step in match["steps"]]
+        assert seen == [match["line"]] * (match["fates"]["a"] == "train")
+
+
 def test_each_side_of_a_divided_document_has_its_own_fate(lab):
     (first,), (last,) = (traced(lab, "a", "--text", f"Its {end} words")["matches"] for end in ("first", "last"))
     assert (first["fates"], len(first["steps"])) == ({"a": "train"}, 2)

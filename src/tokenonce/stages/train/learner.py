@@ -71,7 +71,7 @@ class Learner:
         if self.precision == "fp16":
             cause += ": it overflows fp16 even with no loss scaling" if math.isfinite(loss) else ""
             cure += ", or set `precision` to bf16 or fp32"
-        self.ranks.fail(f"{cause}. {cure}.")
+        self.ranks.fail(f"{cause}. {cure}. `tokenonce trace RUN --step N` shows a step's text.")
 
     def tensors(self) -> dict[str, Tensor]:
         """All that a checkpoint holds as tensors. Loading writes into these."""
