@@ -88,6 +88,27 @@ def _parse_template(value: Any) -> str:
     return value
 
 
+def _parse_system(value: Any) -> str:
+    if isinstance(value, str) and re.fullmatch(r"[\w.-]*\w", value):
+        raise ValueError(f'would be this very word. For the text of a field, write "{{{value}}}"')
+    if isinstance(value, str) and not re.search(r"[{}]", value):
+        _refuse_typed_escapes(value)
+        return value
+    return _parse_template(value)
+
+
+def _parse_field(value: Any) -> str:
+    if not isinstance(value, str) or not value or "{" in value:
+        raise ValueError(f"should be the name of a field, with no braces, not {value!r}")
+    return value
+
+
+def _parse_field_or_none(value: Any) -> str:
+    return "" if value is False or value in ("false", "False") else _parse_field(value)
+
+
+Field = Annotated[str, Parse(_parse_field, "text")]
+FieldOrNone = Annotated[str, Parse(_parse_field_or_none, "text or false")]
 Extraction = Literal["fast", "precise", "all"]
 Template = Annotated[str, Parse(_parse_template, "text")]
 Encoding = Annotated[str, Parse(_parse_encoding, "text")]
@@ -111,6 +132,40 @@ class SplitBy(Section):
         if self.separator == "" or (self.separator and self.unit != "file"):
             raise Invalid("should be some text, and stand alone", "separator")
         _refuse_typed_escapes(self.separator, "separator")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Messages(Section):
+    """Where a record's [turns](conversations.md) are. Write the field that lists them, or a template for each role."""
+
+    field: Field | None = setting("The field that lists the turns. It stands alone.", None)
+    system: Annotated[str, Parse(_parse_system, "text")] | None = setting(
+        "A template or a fixed text for the system's turn. Where it comes out blank, there is no such turn.", None
+    )
+    history: Field | None = setting("The field that lists earlier turns, or `[question, answer]` pairs.", None)
+    user: Template | None = setting("The template for the user's turn.", None)
+    reasoning: Template | None = setting("The template for what the assistant thinks before it answers.", None)
+    assistant: Template | None = setting("The template for the assistant's turn.", None)
+
+    @classmethod
+    def expand(cls, value: Any) -> Any:
+        if isinstance(value, str) and "{" in value:
+            raise Invalid('should be a field, or a template for each role, as in {user: "{q}", assistant: "{a}"}')
+        return {"field": value} if isinstance(value, str) else value
+
+    def __post_init__(self) -> None:
+        self.one_of("field", "user")
+        for name in self.keyed("system", "history", "reasoning", "assistant") if self.field else ():
+            raise Invalid("goes with `user`, and not with `field`", name)
+        if self.reasoning and not self.assistant:
+            raise Invalid("goes with `assistant`", "reasoning")
+
+    def fields(self) -> list[str]:
+        templates = filter(None, [self.system, self.user, self.reasoning, self.assistant])
+        return [*filter(None, [self.field, self.history]), *(name for t in templates for name in template_fields(t))]
+
+
+OF_CONVERSATIONS = ("messages", "chosen", "rejected", "system", "tools")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -152,8 +207,55 @@ class Reading(Section):
     on_error: Literal["fail", "skip"] = setting(
         "Whether a bad record stops the workflow (`fail`), or is counted and left out (`skip`).", "fail"
     )
+    messages: Messages | None = setting(
+        "Reads each record as a [conversation](conversations.md): the field that lists its turns, or a template for "
+        "each role.",
+        None,
+    )
+    chosen: Field | None = setting(
+        "For [pairs of answers](conversations.md#pairs-of-answers): the field that holds the better one.", None
+    )
+    rejected: Field | None = setting("For pairs of answers: the field that holds the worse one.", None)
+    system: FieldOrNone | None = setting(
+        "The field that holds the system's turn of a conversation that has none, or false for no field. Without it, "
+        "`system`, if `messages` is a field and the record has one.",
+        None,
+    )
+    tools: FieldOrNone | None = setting(
+        "The field that lists the tools that the assistant may call, or false for no field. Without it, `tools`, if "
+        "`messages` is a field and the record has one.",
+        None,
+    )
 
     def __post_init__(self) -> None:
         getattr(super(), "__post_init__", lambda: None)()  # a source is a Location too
         if self.template and self.text_field != "text":
             raise Invalid("takes the place of text_field, so give only one of the two", "template")
+        if bool(self.chosen) != bool(self.rejected):
+            has, lacks = ("chosen", "rejected") if self.chosen else ("rejected", "chosen")
+            raise Invalid(f"needs `{lacks}` beside it", has)
+        if self.chosen and self.chosen == self.rejected:
+            raise Invalid("should be another field than `chosen`", "rejected")
+        for name in () if self.has_conversations else self.keyed("system", "tools"):
+            raise Invalid("goes with `messages`", name)
+        for name in self.keyed("text_field", "template", "split_by", "extract") if self.has_conversations else ():
+            raise Invalid("is for plain text, and this source holds conversations; remove it", name)
+        if self.messages and self.messages.user and bool(self.messages.assistant) == self.has_pairs:
+            if self.has_pairs:
+                raise Invalid("has no place beside `chosen`, which is the answer", "messages", "assistant")
+            raise Invalid("needs a template for `assistant` too, or there is nothing to learn", "messages")
+
+    @property
+    def has_conversations(self) -> bool:
+        return bool(self.messages or self.chosen)
+
+    @property
+    def has_pairs(self) -> bool:
+        return bool(self.chosen)
+
+    def fields(self) -> list[str]:
+        """Those that every record must have."""
+        if self.has_conversations:
+            named = filter(None, [self.chosen, self.rejected, self.system, self.tools])
+            return [*(self.messages.fields() if self.messages else ()), *named, *self.where]
+        return [*(template_fields(self.template) if self.template else [self.text_field]), *self.where]

@@ -205,14 +205,6 @@ class Source(Reading, Location):
                 raise Invalid("needs the source's `language` to be one language", "scores", name, "filter")
 
     @property
-    def has_conversations(self) -> bool:
-        return bool(getattr(self, "messages", None))
-
-    @property
-    def has_pairs(self) -> bool:
-        return bool(getattr(self, "chosen", None))
-
-    @property
     def keeps_all(self) -> bool:
         return set(self.keep) == set(KEPT)
 

@@ -9,7 +9,7 @@ from tokenonce.config.base import Invalid, Json, Parse, setting
 from tokenonce.config.harness import Harness
 from tokenonce.config.lineage import Runs, objective_of
 from tokenonce.config.objective import OBJECTIVES, Targets
-from tokenonce.config.reading import Reading, _parse_template, _refuse_typed_escapes
+from tokenonce.config.reading import OF_CONVERSATIONS, Reading, _parse_template, _refuse_typed_escapes
 from tokenonce.config.source import Location
 from tokenonce.config.units import Count, FilePath, Several, Whole
 
@@ -100,6 +100,8 @@ class Task(Harness, Questions, Location):
 
     def __post_init__(self) -> None:
         self.one_of("type", "harness")
+        for name in self.keyed(*OF_CONVERSATIONS):
+            raise Invalid("is for sources. A task reads text, which `template` can make from a list of turns", name)
         if self.harness:
             for name in self.keyed():
                 if name not in (*_OF_HARNESS, *_SHARED_WITH_HARNESS):

@@ -1,7 +1,7 @@
 """Pieces of text in the store: zstd over UTF-8 documents, each followed by the byte 0xFF, which UTF-8 never holds.
 
 A cleaned piece has an empty document in the place of each that was dropped, so positions carry through. In a raw piece,
-a web page starts with 0xFE, which UTF-8 never holds either.
+a web page starts with 0xFE, and anywhere a conversation starts with 0xFD. UTF-8 never holds those either.
 """
 
 import hashlib
@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 
 from tokenonce.config.errors import UserError
+from tokenonce.data.chat.conversation import is_conversation
 from tokenonce.store import Store
 from tokenonce.store.records import Piece
 
@@ -29,7 +30,7 @@ _COMPRESSION: dict[int, int] = {
 
 def has_text(document: bytes) -> bool:
     """Decoding every text would be slow, and most show by their first byte that they are not blank."""
-    return bool(document and (32 < document[0] < 128 or not document.decode().isspace()))
+    return bool(document and (32 < document[0] < 128 or is_conversation(document) or not document.decode().isspace()))
 
 
 def write_piece(store: Store, batches: Iterable[list[bytes]]) -> Piece:

@@ -37,3 +37,34 @@ def as_document(conversation: Conversation) -> bytes:
 def conversation_in(document: bytes) -> Conversation:
     conversation: Conversation = orjson.loads(memoryview(document)[1:])
     return conversation
+
+
+def turns_of(conversation: Conversation) -> list[Message]:
+    return [*conversation["messages"], *conversation.get("chosen", ()), *conversation.get("rejected", ())]
+
+
+def plain_text(conversation: Conversation) -> str:
+    """All that a conversation says, as paragraphs, without its roles and without the syntax of JSON."""
+    paragraphs = [_words_of(tool.get("function", tool)) for tool in conversation.get("tools", ())]
+    for message in turns_of(conversation):
+        paragraphs += [message.get("reasoning_content", ""), message["content"]]
+        paragraphs += [_words_of(call["function"]) for call in message.get("tool_calls", ())]
+    return "\n\n".join(filter(None, paragraphs))
+
+
+def text_of(document: bytes) -> str:
+    """Of any document, as whatever judges or compares texts is to see it."""
+    return plain_text(conversation_in(document)) if is_conversation(document) else document.decode()
+
+
+def utf8_of(document: bytes) -> bytes:
+    """As `text_of`, at no cost for a document that is text already."""
+    return text_of(document).encode() if is_conversation(document) else document
+
+
+def _words_of(value: Any) -> str:
+    if isinstance(value, dict):
+        return " ".join(f"{key} {_words_of(item)}" for key, item in value.items())
+    if isinstance(value, list):
+        return " ".join(map(_words_of, value))
+    return value if isinstance(value, str) else orjson.dumps(value).decode()

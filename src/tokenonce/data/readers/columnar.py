@@ -73,7 +73,7 @@ def _values_in(column: pa.Array) -> int:
 def _parquet_batches(content: Content, file: IO[bytes], fields: list[str]) -> Batches:
     # Without these two settings a whole row group is read at once, and some files are a single one.
     table = pq.ParquetFile(file, buffer_size=BLOCK_BYTES, pre_buffer=False, page_checksum_verification=True)
-    columns, start = _columns(fields, table.schema_arrow.names), 1
+    columns, start = _columns(content, fields, table.schema_arrow.names), 1
     for index in range(table.num_row_groups):
         group = table.metadata.row_group(index)
         if start + group.num_rows <= content.bookmark.number:
@@ -95,7 +95,7 @@ def _arrow_batches(content: Content, file: IO[bytes], fields: list[str]) -> Batc
     file.seek(0)
     options = pa.ipc.IpcReadOptions(use_threads=False)
     reader = (pa.ipc.open_file if indexed else pa.ipc.open_stream)(file, options=options)
-    columns, start = _columns(fields, reader.schema.names), 1
+    columns, start = _columns(content, fields, reader.schema.names), 1
     for stored in map(reader.get_batch, range(reader.num_record_batches)) if indexed else reader:
         if start + len(stored) > content.bookmark.number:
             batch = stored.select(columns) if columns else stored
@@ -106,9 +106,11 @@ def _arrow_batches(content: Content, file: IO[bytes], fields: list[str]) -> Batc
         start += len(stored)
 
 
-def _columns(fields: list[str], names: list[str]) -> list[str] | None:
+def _columns(content: Content, fields: list[str], names: list[str]) -> list[str] | None:
     """None stands for all: where a field is missing, the message lists those that there are."""
     found = [columns_for(field, names) for field in fields]
+    if found and content.reading.has_conversations:
+        found.append(["system", "tools"])  # which a file may lack
     return [name for name in names if any(name in columns for columns in found)] if found and all(found) else None
 
 

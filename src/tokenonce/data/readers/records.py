@@ -1,12 +1,13 @@
-"""From a reader's records to documents: `where`, then `text_field` or `template`."""
+"""From a reader's records to documents: `where`, then `text_field`, `template` or `messages`."""
 
 import json
 from collections.abc import Iterator
 from typing import Any
 
 from tokenonce.config.reading import Reading
-from tokenonce.config.template import template_fields
+from tokenonce.config.task import Questions
 from tokenonce.data.readers.content import MAX_DOCUMENT_BYTES, TOO_DEEP, Aside, Content
+from tokenonce.data.readers.conversations import conversation_advice, conversation_document
 from tokenonce.data.readers.fields import BadRecord, Joined, Record, as_text, is_null, look_up, records_advice, render
 from tokenonce.data.readers.formats import format_of, read_as
 from tokenonce.data.readers.pages import Page
@@ -18,7 +19,10 @@ def documents_of(content: Content, aside: Aside | None = None) -> Iterator[tuple
     reading, member, format = content.reading, content.member, format_of(content)
     if format is None:
         return
-    fields = [*(template_fields(reading.template) if reading.template else [reading.text_field]), *reading.where]
+    fields, is_chat = reading.fields(), reading.has_conversations
+    if is_chat and format in ("text", "warc", "html"):
+        problem = f"this is read as {format}, which holds no conversations."
+        return content.bad_record(None, "not a conversation", f"{problem} Set `format`, or narrow the source's files.")
     if format == "text" and fields == ["text"] and not (reading.template or reading.where or reading.records or aside):
         for number, data in read_text(content):
             yield member, number, data
@@ -28,10 +32,13 @@ def documents_of(content: Content, aside: Aside | None = None) -> Iterator[tuple
     field = None if reading.template else reading.text_field
     for number, record in _selected(content, format, read_as(format, content, fields)):
         try:
-            text = record.get(field) if type(record) is dict else None
-            data = text.encode() if type(text) is str else _data_of(content, number, record)
+            if is_chat:
+                data = conversation_document(record, reading, format)
+            else:
+                text = record.get(field) if type(record) is dict else None
+                data = text.encode() if type(text) is str else _data_of(content, number, record)
         except (BadRecord, RecursionError, UnicodeEncodeError) as error:
-            _reject(content, format, number, error, advice=_about_wrappers(content, format, number, record))
+            _reject(content, format, number, error, advice=_advice(content, format, number, record, error))
             continue
         if len(data) > MAX_DOCUMENT_BYTES:
             raise content.too_large(number, "Split this record's text over several records.")
@@ -109,6 +116,15 @@ def _text_of(value: Any, reading: Reading) -> str:
     return as_text(found)
 
 
+def _advice(content: Content, format: str, number: int, record: Any, error: Exception) -> str:
+    reading = content.reading
+    is_lost = not reading.has_conversations or getattr(error, "reason", None) == "missing field"
+    if not is_lost or (reading.on_error == "skip"):
+        return ""
+    is_source = not (isinstance(reading, Questions) or reading.template)
+    return (is_source and conversation_advice(record)) or _about_wrappers(content, format, number, record)
+
+
 def _about_wrappers(content: Content, format: str, number: int, record: Any) -> str:
     return records_advice(record) if number == 1 and format.startswith("json") and not content.reading.records else ""
 
@@ -125,5 +141,6 @@ def _reject(content: Content, format: str, number: int, error: Exception, cure: 
     else:
         if format == "text":
             cure = "This file is read as plain text. Set `format` if it is not, or else give it a source of its own."
+        cure = cure or "Check the fields that the source names." * content.reading.has_conversations
         cure = cure or ("Check `template`." if content.reading.template else "Set `text_field` to the text's field.")
         content.bad_record(number, error.reason, f"{error} {cure}{advice}")

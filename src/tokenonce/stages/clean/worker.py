@@ -9,6 +9,7 @@ from typing import Any, TypedDict
 
 from tokenonce.config.base import Json
 from tokenonce.config.languages import require_detector
+from tokenonce.data.chat.conversation import is_conversation
 from tokenonce.data.drops import DropLog
 from tokenonce.data.filters.verdict import Drop, Judge
 from tokenonce.data.pieces import read_piece, write_piece
@@ -50,7 +51,7 @@ class _Cleaner:
         return cleaned
 
     def _repair(self, batch: list[bytes]) -> list[bytes]:
-        repaired = list(map(repair_unicode, batch))
+        repaired = [document if is_conversation(document) else repair_unicode(document) for document in batch]
         for at, (before, after) in enumerate(zip(batch, repaired, strict=True)):
             if len(after) < len(before) and not after.decode().strip():
                 repaired[at] = b""

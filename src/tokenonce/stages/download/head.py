@@ -5,6 +5,7 @@ from pathlib import Path
 
 from tokenonce.config.errors import UserError
 from tokenonce.config.reading import Reading
+from tokenonce.data.pieces import has_text
 from tokenonce.data.readers import format_hint, read_documents
 from tokenonce.data.readers.content import MAX_DOCUMENT_BYTES
 
@@ -42,7 +43,7 @@ class Head:
                 if text >= self.limit:  # a further document shows that the one before it was not cut short
                     return size
                 count()
-                text += len(document) if document.decode().strip() else 0
+                text += len(document) if has_text(document) else 0
         except UserError:
             # Usually the missing end. But no record is so long, so this fault is in the file.
             if records <= self._furthest[0] and size - self._furthest[1] > 2 * MAX_DOCUMENT_BYTES:
