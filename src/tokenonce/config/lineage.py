@@ -7,6 +7,7 @@ from typing import Literal
 from tokenonce.config.base import Invalid
 from tokenonce.config.dataset import Dataset
 from tokenonce.config.errors import some, suggest
+from tokenonce.config.lora import Lora
 from tokenonce.config.objective import CAUSAL, OBJECTIVES, ObjectiveName, Targets
 from tokenonce.config.run import Run
 from tokenonce.config.training import Training
@@ -32,6 +33,7 @@ def check_lineage(runs: Runs) -> None:
         if (run.train or run.model.type or run.model.factory) and not dataset_of(runs, name):
             raise Invalid("needs a `dataset`, for its tokens and its tokenizer", "runs", name)
         _check_branch(runs, name)
+        _check_lora(runs, name)
         targets = OBJECTIVES[objective_of(runs, name)].targets
         if run.train and run.train.keyed("mask_probability") and targets is not Targets.MASKED_TOKENS:
             raise Invalid("only counts with `objective: masked`", "runs", name, "train", "mask_probability")
@@ -45,6 +47,24 @@ def _check_branch(runs: Runs, name: str) -> None:
         if run.train and run.continues and run.train.optimizer != theirs.optimizer:
             message = f"should be that of '{parent}', {theirs.optimizer}, whose state it continues"
             raise Invalid(message, "runs", name, "train", "optimizer")
+
+
+def _check_lora(runs: Runs, name: str) -> None:
+    run, where = runs[name], ("runs", name, "model", "lora")
+    if run.model.lora and runs[first_ancestor(runs, name)].model.factory:
+        raise Invalid("needs a transformers model, and this one comes from a `factory`", *where)
+    if run.model.lora and run.continues:
+        theirs = lora_of(runs, str(run.model.run))
+        if not theirs or theirs.content() != run.model.lora.content():
+            raise Invalid(
+                f"differs from that of '{run.model.run}', which it continues; remove it, or `continue`", *where
+            )
+
+
+def lora_of(runs: Runs, name: str) -> Lora | None:
+    """A run that continues another goes on with its adapters. Any other starts from the merged weights."""
+    run = runs[name]
+    return lora_of(runs, str(run.model.run)) if run.continues else run.model.lora
 
 
 def dataset_of(runs: Runs, name: str) -> str | None:

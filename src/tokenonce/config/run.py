@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from tokenonce.config.base import Invalid, Section, setting
+from tokenonce.config.lora import Lora
 from tokenonce.config.objective import ObjectiveName
 from tokenonce.config.snapshots import Snapshots
 from tokenonce.config.training import Execution, Precision, Resources, Training
@@ -38,6 +39,11 @@ class Model(Section):
         "Values for the model's transformers config, as in `{n_layer: 4}`. It goes with `type`, `pretrained` or `run`.",
         {},
     )
+    lora: Lora | None = setting(
+        "Trains adapters, and leaves the weights frozen. It goes with `pretrained`, `run` or `average`. Without it, "
+        "all weights are trained.",
+        None,
+    )
     revision: str = setting(
         "The branch, tag or commit of `pretrained` to use. It is pinned to its commit at first use.", "main"
     )
@@ -52,6 +58,8 @@ class Model(Section):
         for name, owner in {**owners, "config": self.type or self.pretrained or self.run}.items():
             if self.keyed(name) and not owner:
                 raise Invalid("has no meaning for this kind of model; remove it", name)
+        if self.lora and not (self.pretrained or self.parents):
+            raise Invalid("adapts a trained model; use it with `pretrained`, `run` or `average`", "lora")
         if self.factory and not re.fullmatch(r".+:[A-Za-z_][\w.]*", self.factory):
             raise Invalid("should be module:function, as in my_model:build", "factory")
         if self.average and not 2 <= len(set(self.average)) == len(self.average):
@@ -124,6 +132,8 @@ class Run(Section):
     def __post_init__(self) -> None:
         if self.snapshots and not self.train:
             raise Invalid("goes with `train`", "snapshots")
+        if self.model.lora and not self.train:
+            raise Invalid("goes with `train`", "model", "lora")
         if self.continues and (not self.model.run or self.model.averages):
             raise Invalid("needs a `model` of one `run`, at one step or at its end", "train", "continue")
         if self.model.config and not (self.train or self.model.type):

@@ -32,7 +32,10 @@ _UNDECLARED = {"attn_implementation", "head_dim", "rope_scaling", "rope_theta", 
 
 
 def build(store: Store, origin: Origin, seed: int = 0) -> nn.Module:
-    """The whole model, in float32 on the CPU. `seed` decides new weights. `outline` is the way to a large one."""
+    """The whole model, in float32 on the CPU. `seed` decides new weights. It has no adapters.
+
+    `outline` is the way to a large one, and to one that is to be trained.
+    """
     torch.manual_seed(seed)
     with checking(store, origin.get("weights", {}).values()):
         return _build(store, origin)

@@ -66,13 +66,15 @@ class _SummedLoss(torch.autograd.Function):
         context: Any, hidden: Tensor, weight: Tensor, bias: Tensor | None, targets: Tensor, z_loss: float
     ) -> Tensor:
         hidden, weight, bias = _lowered(hidden, weight, bias)
+        trains_weight = context.needs_input_grad[1]  # a frozen head saves a third of the products
         if tiled_loss.tiles_for(hidden, weight):
-            chunk = _chunk_rows(hidden, weight)
-            total, *context.gradients = tiled_loss.loss_and_gradients(hidden, weight, bias, targets, z_loss, chunk)
+            total, *context.gradients = tiled_loss.loss_and_gradients(
+                hidden, weight, bias, targets, z_loss, _chunk_rows(hidden, weight), trains_weight
+            )
             return total
         total = hidden.new_zeros((), dtype=torch.float32)
         of_hidden = torch.zeros_like(hidden, dtype=torch.float32)
-        of_weight = torch.zeros_like(weight, dtype=torch.float32)
+        of_weight = torch.zeros_like(weight, dtype=torch.float32) if trains_weight else None
         of_bias = None if bias is None else torch.zeros_like(bias, dtype=torch.float32)
         for rows, logits in _chunks(hidden, weight, bias):
             losses, of_logits, bound = _losses_and_gradient(logits, targets[rows, None], z_loss)
@@ -109,19 +111,23 @@ def _losses_and_gradient(logits: Tensor, targets: Tensor, z_loss: float) -> tupl
     return highest - right + above_highest, gradient.scatter_(1, targets, gradient.gather(1, targets) - 1), bound
 
 
-def _add_gradients(of_hidden: Tensor, of_weight: Tensor, of_logits: Tensor, hidden: Tensor, weight: Tensor) -> None:
+def _add_gradients(
+    of_hidden: Tensor, of_weight: Tensor | None, of_logits: Tensor, hidden: Tensor, weight: Tensor
+) -> None:
     """`of_hidden` and `of_weight` are float32, whatever the type of the others."""
     if hidden.dtype == torch.float32:
         of_hidden.addmm_(of_logits, weight)
-        of_weight.addmm_(of_logits.T, hidden)
+        if of_weight is not None:
+            of_weight.addmm_(of_logits.T, hidden)
     else:
         of_hidden += of_logits @ weight
-        of_weight += of_logits.T @ hidden
+        if of_weight is not None:
+            of_weight += of_logits.T @ hidden
 
 
 def _add_in_fp16(
     of_hidden: Tensor,
-    of_weight: Tensor,
+    of_weight: Tensor | None,
     of_logits: Tensor,
     bound: Tensor | float,
     room: Tensor,
@@ -134,9 +140,10 @@ def _add_in_fp16(
     """
     lift = FP16_RANGE / bound / torch.linalg.vector_norm(weight, torch.inf).float().clamp(min=FEATURE_SUM)
     lifted = room.copy_(of_logits.mul_(lift))[:, : len(weight)]
-    shrink = FEATURE_SUM / hidden.abs().sum(0, dtype=torch.float32).clamp(min=1e-6)
     of_hidden.addcdiv_(lifted @ weight, lift)
-    of_weight.addcdiv_(lifted.T @ (hidden * shrink).half(), lift * shrink)
+    if of_weight is not None:
+        shrink = FEATURE_SUM / hidden.abs().sum(0, dtype=torch.float32).clamp(min=1e-6)
+        of_weight.addcdiv_(lifted.T @ (hidden * shrink).half(), lift * shrink)
 
 
 def _in_float32(softmax: Callable[..., Tensor], logits: Tensor) -> Tensor:

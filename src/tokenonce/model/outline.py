@@ -17,7 +17,8 @@ from tokenonce.config.objective import Objective
 from tokenonce.model.batches.order import derive
 from tokenonce.model.build import build, configure, from_config, from_stored, skeleton, weights_folder
 from tokenonce.model.lazy import ALL, Lazy, made_together
-from tokenonce.model.origin import Origin, objective_in
+from tokenonce.model.lora import add_adapters, first_weights
+from tokenonce.model.origin import Origin, lora_in, objective_in, without_lora
 from tokenonce.model.tensor_files import read_header
 from tokenonce.store import Store
 
@@ -42,6 +43,10 @@ class Outline(NamedTuple):
 
 def outline(store: Store, origin: Origin, seed: int = 0) -> Outline:
     """`seed` decides new weights. Stored ones are not checked here, since they are not read here."""
+    if lora := lora_in(origin):
+        model, weights = outline(store, without_lora(origin), seed)
+        add_adapters(model, lora)
+        return Outline(model, first_weights(model, weights, seed))
     if "factory" in origin:
         return _of_whole(build(store, origin, seed))
     config = configure(store, origin)

@@ -12,6 +12,7 @@ from torch.nn.parallel import DistributedDataParallel
 from tokenonce.config.sharding import shard_count, shard_dimension
 from tokenonce.config.training import Execution
 from tokenonce.model.layers import apply_execution, layers_of
+from tokenonce.model.lora import lowerable
 from tokenonce.model.origin import Origin
 from tokenonce.model.outline import outline, replace_values
 from tokenonce.model.parts import spread
@@ -66,8 +67,10 @@ def place(
 
     One that `trains` holds its weights in float32 and computes in `dtype`. One that is only scored holds them in
     `dtype`, and if it is sharded, all ranks must call it equally often. One that `isolates` must keep packed documents
-    apart. One that `resumes` is left without values, for a checkpoint to give them.
+    apart. One that `resumes` is left without values, for a checkpoint to give them, unless it has adapters: then a
+    checkpoint lacks the frozen weights, most of which are held in `dtype`.
     """
+    resumes = resumes and "lora" not in origin
     if resumes and "factory" in origin:
         origin = origin.copy()
         origin.pop("weights", None)
@@ -78,6 +81,8 @@ def place(
         if not trains:
             for weight in scorer.parameters():
                 weight.requires_grad_(False).data = weight.data.to(dtype if weight.is_floating_point() else None)
+        for frozen in lowerable(model):
+            frozen.data = frozen.data.to(dtype)
         apply_execution(scorer, execution, ranks.device)
         if is_sharded(execution, ranks):
             _shard(scorer if trains else scorer.model, execution, ranks, dtype)

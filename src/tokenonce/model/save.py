@@ -1,6 +1,7 @@
 """Putting a model's weights in the store, as safetensors, a block at a time."""
 
 import json
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -8,15 +9,22 @@ import torch
 from torch import Tensor
 from transformers.core_model_loading import revert_weight_conversion
 
+from tokenonce.config.base import Json
+from tokenonce.config.lora import Lora
 from tokenonce.model.lazy import blocks, rows_of
+from tokenonce.model.lora import as_adapter, merged
+from tokenonce.model.origin import ADAPTER, Origin, without_lora
+from tokenonce.model.outline import outline
 from tokenonce.model.ranks import Ranks
-from tokenonce.model.scorer import Scorer
+from tokenonce.model.scorer import Scorer, scorer_of
 from tokenonce.model.tensor_files import read_header, write_file
 from tokenonce.store import Store
+from tokenonce.store.damage import checking
 from tokenonce.store.records import Files
 
 FILE_BYTES = 5 * 10**9  # ranks that load the model hash its files side by side
 ONLY_FILE = "model.safetensors"
+CHATS = "trained_on_conversations"  # our one setting in generation_config.json
 
 
 def keep_weights(store: Store, scorer: Scorer, state: dict[str, Tensor], ranks: Ranks) -> Files:
@@ -44,6 +52,36 @@ def keep_weights(store: Store, scorer: Scorer, state: dict[str, Tensor], ranks: 
             else:
                 _read_along(tensors)
         return store.keep_folder(draft) if ranks.leads else {}
+
+
+def keep_adapted(store: Store, origin: Origin, trained: dict[str, Tensor], stops: Sequence[int]) -> tuple[Files, Json]:
+    """Store an origin's model with its `trained` adapters merged, and those apart. Gives peft's config too.
+
+    The frozen weights are read from the origin again, since training may have held them rounded, or in shards.
+    """
+    lora, alone = Lora.restore(origin["lora"]), Ranks(0, 1, torch.device("cpu"))
+    with checking(store, origin["weights"].values()):
+        plain = outline(store, without_lora(origin))
+        add_stops(plain.model, stops)
+        state = merged(plain.state(), trained, plain.model, lora)
+        files = keep_weights(store, scorer_of(plain.model, origin), state, alone)
+    config, tensors = as_adapter(trained, plain.model, lora)
+    with store.draft() as draft:
+        write_file(draft, tensors, {"format": "pt"})
+        return files | {ADAPTER: store.keep(draft, ".safetensors")}, config
+
+
+def add_stops(model: Any, stops: Sequence[int]) -> None:
+    """Have a model that was trained on conversations say so, and end its answers at these ids as well."""
+    if stops and (config := getattr(model, "generation_config", None)):
+        config.eos_token_id = list(dict.fromkeys([*end_ids(config), *stops]))
+        config._from_model_config = False  # or transformers would drop the next setting as it loads them
+        setattr(config, CHATS, True)
+
+
+def end_ids(generation_config: Any) -> list[int]:
+    ids = generation_config.eos_token_id
+    return [ids] if isinstance(ids, int) else list(ids or ())
 
 
 def _save_settings(model: Any, folder: Path) -> list[str]:

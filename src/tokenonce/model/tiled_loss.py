@@ -36,11 +36,11 @@ def tile_logits(hidden: Tensor, weight: Tensor, bias: Tensor | None, tile: slice
 
 
 def loss_and_gradients(
-    hidden: Tensor, weight: Tensor, bias: Tensor | None, targets: Tensor, z_loss: float, chunk: int
-) -> tuple[Tensor, Tensor, Tensor, Tensor | None]:
+    hidden: Tensor, weight: Tensor, bias: Tensor | None, targets: Tensor, z_loss: float, chunk: int, trains_weight: bool
+) -> tuple[Tensor, Tensor, Tensor | None, Tensor | None]:
     """The summed loss, and the gradients of `hidden`, `weight` and `bias`, from `chunk` rows at a time."""
     tiles, buffer = tiles_for(hidden, weight), hidden.new_empty(len(weight) * chunk)
-    of_hidden, of_weight = -weight[targets], weight.new_zeros(weight.shape)
+    of_hidden, of_weight = -weight[targets], weight.new_zeros(weight.shape) if trains_weight else None
     of_bias = None if bias is None else -torch.bincount(targets, minlength=len(bias)).float()
     right = -(hidden * of_hidden).sum(1) + (0 if bias is None else bias[targets])
     bias = None if bias is None else bias.clamp(min=-1e30)  # a tile of nothing but -inf has no softmax
@@ -60,9 +60,12 @@ def loss_and_gradients(
         for tile, part, share in zip(tiles, parts, shares, strict=True):
             part *= share[:, None]
             of_hidden[rows].add_(_linear(part, weight[tile].T))
-            of_weight[tile].view(len(by_feature), -1).add_(_linear(by_feature, part.T))
+            if of_weight is not None:
+                of_weight[tile].view(len(by_feature), -1).add_(_linear(by_feature, part.T))
             if of_bias is not None:
                 of_bias[tile].add_(part.sum(0))
+    if of_weight is None:
+        return total, of_hidden, None, of_bias
     for tile in tiles:  # each was summed as its transpose, which is how oneDNN gives it
         of_weight[tile] = of_weight[tile].view(weight.shape[1], -1).clone().T
     return total, of_hidden, of_weight.index_add_(0, targets, hidden, alpha=-1), of_bias

@@ -466,6 +466,7 @@ class RunRecord(Record, total=False):
     device: str
     ranks: int
     precision: str
+    adapter: dict[str, Any]  # peft's config, if it was trained with LoRA
     flops_per_token: float | None
     checked: bool  # whether all that it read was checked
     versions: dict[str, str]

@@ -14,6 +14,7 @@ from tokenonce.model.attention import check_attention
 from tokenonce.model.batches.rows import Layout
 from tokenonce.model.experts import check_experts
 from tokenonce.model.flops import flops_per_token
+from tokenonce.model.lora import count_parameters
 from tokenonce.model.memory.hardware import Hardware, describe_gpu
 from tokenonce.model.memory.machine import device_of, with_own_gpu
 from tokenonce.model.origin import Origin
@@ -57,6 +58,7 @@ class Estimator:
 
     def estimate(self, name: str) -> Estimate:
         store, origin = self.origins.of(name)
+        origin = models.adapted(self.plan, name, origin)
         run, model = self.plan.config.runs[name], make_key("model", models.content(origin))
         hardware = with_own_gpu(hardware_of(self.plan, name))
         try:
@@ -79,7 +81,7 @@ class Estimator:
     def _only_scored(self, name: str, origin: Origin, outline: Scorer, hardware: Hardware) -> Estimate:
         fit, longest = scoring_at_most(self.plan.config, name, origin, outline, hardware)
         figures: Figures = {
-            "parameters": _parameters(outline),
+            "parameters": count_parameters(outline),
             "tokens": 0,
             "memory_per_gpu": fit["peak_bytes"],
             "fits": True if fit["peak_bytes"] <= (hardware["memory"] or 0) else None,  # shorter inputs may yet fit
@@ -98,7 +100,7 @@ class Estimator:
         check_attention(outline, execution.attention, training)
         check_experts(None if outline.own_code else outline.model, execution.experts)
         outlook, refusal = forecast.outlook(execution), forecast.refusal(execution)
-        tokens, parameters = tokens_of(self.plan, name, training), _parameters(outline)
+        tokens, parameters = tokens_of(self.plan, name, training), count_parameters(outline)
         length = training.sequence_length
         layout = Layout(origin["tokenizer"], outline.objective, length, training.packing, training.mask_probability)
         work = Workload(
@@ -127,10 +129,6 @@ class Estimator:
         lines = [_about_tokens(tokens, passes), _about_memory(outlook, hardware), _verdict(outlook, hardware, refusal)]
         lines += [_about_time(hours, speed, outlook.division.ranks, work), f"It assumes {'; '.join(assumed)}."]
         return Estimate(figures, lines + [f"warning: {caution}" for caution in cautions if caution])
-
-
-def _parameters(outline: Scorer) -> int:
-    return sum(weight.numel() for weight in outline.parameters())
 
 
 def _about_tokens(tokens: Tokens, passes: float | None) -> str:

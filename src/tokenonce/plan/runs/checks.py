@@ -1,7 +1,7 @@
 """What has to pass on a CPU before a run is given a GPU."""
 
 from tokenonce.config.extras import require_extra
-from tokenonce.config.lineage import starts_from
+from tokenonce.config.lineage import lora_of, starts_from
 from tokenonce.plan.planner import Planner, once
 from tokenonce.plan.runs.checksums import checksum_keys, has_checksums
 from tokenonce.plan.runs.gate import gate
@@ -19,6 +19,8 @@ def passes_checks(plan: Planner, name: str, with_tasks: bool) -> bool:
     trained = bool(run.train and finished_model(plan, name))
     if run.train and run.execution.wandb and not trained:
         require_extra("wandb", "wandb", f"{Subject('run', name)}: `execution.wandb`")
+    if lora_of(plan.config.runs, name) and not trained:
+        require_extra("lora", "peft", f"{Subject('run', name)}: `model.lora`")
     record = gate(plan, name, trained)
     gated = bool(record) or trained
     # Only after the gate, so that no refusal waits for a large dataset to be read.

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from tokenonce.config.base import Json, typed_name
-from tokenonce.config.lineage import dataset_of, last_training, objective_of
+from tokenonce.config.lineage import dataset_of, last_training, lora_of, objective_of
 from tokenonce.config.run import Model
 from tokenonce.config.training import LATER_SETTINGS
 from tokenonce.plan.data.datasets import dataset
@@ -96,6 +96,8 @@ def describe(plan: Planner, name: str) -> Json:
     said |= {
         f"train.{typed_name(setting)}": value for setting, value in (run.train.as_json() if run.train else {}).items()
     }
+    if lora := lora_of(plan.config.runs, name):
+        said |= {f"model.lora.{setting}": value for setting, value in lora.content().items()}
     if data:
         said |= {"dataset": data.record["key"][:12], "tokenizer": models.tokenizer_key(data.tokenizer)[:12]}
         said |= {

@@ -76,7 +76,7 @@ def _to_check(plan: Planner, name: str) -> RunToCheck | None:
     if model is None or parents is None or tokenizer is None or (run.train and not data):
         return None
     untrained: RunToCheck = {
-        "model": model,
+        "model": models.adapted(plan, name, model),
         "parents": parents,
         "averages": run.model.averages,
         "tokenizer": tokenizer,

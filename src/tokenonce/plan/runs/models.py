@@ -4,8 +4,8 @@ from typing import Final
 
 from tokenonce.config.base import Json
 from tokenonce.config.errors import UserError
-from tokenonce.config.lineage import dataset_of, objective_of
-from tokenonce.model.origin import Origin
+from tokenonce.config.lineage import dataset_of, lora_of, objective_of
+from tokenonce.model.origin import ADAPTER, Origin
 from tokenonce.plan.data import folders
 from tokenonce.plan.data.code import user_function
 from tokenonce.plan.data.tokenizers import tokenizer
@@ -43,6 +43,12 @@ def design(plan: Planner, name: str) -> Origin | None:
     return {**new, "type": spec.type} if spec.type else factory and {**new, "factory": factory}
 
 
+def adapted(plan: Planner, name: str, origin: Origin) -> Origin:
+    """An origin as the run trains it: with its adapters, if it has any."""
+    lora = lora_of(plan.config.runs, name)
+    return {**origin, "lora": lora.content()} if lora else origin
+
+
 def parent_designs(plan: Planner, name: str) -> dict[str, Origin] | None:
     """The models whose weights the run takes, by how a message should call them."""
     spec, own = plan.config.runs[name].model, design(plan, name)
@@ -65,7 +71,7 @@ def tokenizer_of(plan: Planner, name: str) -> TokenizerFacts | None:
 
 def with_weights(origin: Origin, record: RunRecord, its_tokenizer: TokenizerFacts) -> Origin:
     """The origin of the model that a run's record holds. A transformers model's config is among its files."""
-    weights = {name: file for name, file in record["files"].items() if name != LOG}
+    weights = {name: file for name, file in record["files"].items() if name not in (LOG, ADAPTER)}
     stored: Origin = {"objective": origin["objective"], "config": {}, "tokenizer": its_tokenizer, "weights": weights}
     return {**stored, "factory": origin["factory"], "length": origin["length"]} if "factory" in origin else stored
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import asdict
 from typing import TYPE_CHECKING
 
-from tokenonce.config.lineage import is_built
+from tokenonce.config.lineage import is_built, lora_of
 from tokenonce.plan.planner import Planner, once
 from tokenonce.plan.restore import ask_to_restore
 from tokenonce.plan.runs import models, sharing
@@ -56,6 +56,8 @@ def _ask_for_start(plan: Planner, name: str) -> None:
     run = plan.config.runs[name]
     if is_built(run) and is_at_hand(plan, Step("build_model", Subject("run", name)), starting_model(plan, name)):
         return
+    if run.continues and lora_of(plan.config.runs, name):  # its frozen weights are those that its parent started from
+        _ask_for_start(plan, str(run.model.run))
     for parent in run.model.parents:
         for step in run.model.step or [None]:
             _ask_for_parent(plan, name, parent, step)
@@ -152,6 +154,7 @@ def _item(plan: Planner, name: str) -> train.Item | None:
         "gpus_per_node": run.resources.gpus_per_node,
         "needs": passed["needs"],
         "memory_per_gpu": hardware_of(plan, name)["memory"],
+        "stops": data.stops,
         "rates": asdict(schedule),
         "continued": taken_over,
     }

@@ -3,11 +3,11 @@
 A model's record is enough to derive later keys, so a run stays finished when the weights of its parents are gone.
 """
 
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from typing import cast
 
 from tokenonce.config.errors import UserError
-from tokenonce.config.lineage import is_built
+from tokenonce.config.lineage import is_built, lora_of, objective_of
 from tokenonce.config.rates import Rates, rates_of
 from tokenonce.config.training import SCHEDULE
 from tokenonce.model.origin import Origin
@@ -50,6 +50,18 @@ def final_model(plan: Planner, name: str) -> KnownModel | None:
 
 @once("run")
 def starting_model(plan: Planner, name: str) -> KnownModel | None:
+    run = plan.config.runs[name]
+    if run.continues and lora_of(plan.config.runs, name):  # the parent's state has adapters for the parent's own start
+        start = starting_model(plan, str(run.model.run))
+        objective = objective_of(plan.config.runs, name)
+        return start and replace(
+            start, origin={**start.origin, "objective": objective, "config": start.origin["config"] | run.model.config}
+        )
+    start = _plain_start(plan, name)
+    return start and replace(start, origin=models.adapted(plan, name, start.origin))
+
+
+def _plain_start(plan: Planner, name: str) -> KnownModel | None:
     run, parts = plan.config.runs[name], ingredients(plan, name)
     if parts is None:
         return None

@@ -16,7 +16,7 @@ from tokenonce.model.attention import check_attention
 from tokenonce.model.build import CONTEXT_NAMES, context_length, position_offset
 from tokenonce.model.experts import check_experts
 from tokenonce.model.memory.machine import device_of
-from tokenonce.model.origin import Origin
+from tokenonce.model.origin import Origin, without_lora
 from tokenonce.model.probe import check_causal
 from tokenonce.model.scorer import Scorer
 from tokenonce.model.torchscript import is_torchscript
@@ -34,9 +34,9 @@ def checked_outline(store: Store, item: Item) -> Scorer:
     """
     origin = item["model"]
     outline = outline_of(store, origin)
-    model = outline.model
+    model = outline_of(store, without_lora(origin)).model if "lora" in origin else outline.model
     for name, parent in item["parents"].items():
-        if parent != origin:
+        if parent != without_lora(origin):
             _check_alike(model, origin, outline_of(store, parent, f"the model of {name}").model, parent, name, item)
     if item["train"]:
         execution = Execution.restore(item["execution"])

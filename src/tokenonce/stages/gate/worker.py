@@ -50,11 +50,12 @@ def _check_run(job: Job, item: Item) -> None:
         check_small_files(dataset)
         files = {"stretches": stretches["file"]} if stretches else {}
     # Only now, so that a refusal of the data does not wait for torch.
+    from tokenonce.model.lora import count_parameters
     from tokenonce.stages.gate.memory import check_training
     from tokenonce.stages.gate.model import checked_outline
 
     outline = checked_outline(job.store, item)
     if training:
         facts |= check_training(outline, training, Execution.restore(item["execution"]), item["hardware"])
-    parameters = sum(weight.numel() for weight in outline.parameters())
+    parameters = count_parameters(outline)
     job.store.commit("gate", item["key"], files, **facts, parameters=parameters)

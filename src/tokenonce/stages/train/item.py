@@ -31,6 +31,7 @@ class Item(JobItem):
     needs: NotRequired[TrainingNeeds]  # as the gate found them
     memory_per_gpu: NotRequired[int | None]  # as the user stated it
     # A job that an earlier release queued has none of the rest.
+    stops: NotRequired[list[int]]  # the ids that end the assistant's turns in its conversations
     rates: NotRequired[Json]  # a Rates
     continued: NotRequired[Continued | None]
     course: NotRequired[Json]  # a Course

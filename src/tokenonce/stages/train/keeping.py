@@ -5,10 +5,16 @@ import shutil
 from dataclasses import dataclass
 from pathlib import Path
 
+from torch import Tensor
+
+from tokenonce.config.base import Json
 from tokenonce.job.job import Job
+from tokenonce.model.lazy import ALL
+from tokenonce.model.lora import count_parameters
+from tokenonce.model.origin import Origin
 from tokenonce.model.parts import collected
 from tokenonce.model.ranks import Ranks
-from tokenonce.model.save import keep_weights
+from tokenonce.model.save import add_stops, keep_adapted, keep_weights
 from tokenonce.model.scorer import Scorer
 from tokenonce.stages.train.checkpoint import Found
 from tokenonce.stages.train.item import Item, course_of
@@ -21,6 +27,8 @@ from tokenonce.store.records import Files, StoredFile
 class Keeper:
     store: Store
     ranks: Ranks
+    origin: Origin
+    stops: list[int]  # the ids at which the model is to end an answer, if it is trained on conversations
     states: dict[int, str]  # the keys of those that the store lacks, by step
     snapshots: dict[int, str]
 
@@ -40,10 +48,22 @@ class Keeper:
     def keep_snapshot(self, scorer: Scorer, step: int, tokens: int) -> None:
         """All ranks must ask."""
         if key := self.snapshots.get(step):
-            files = keep_model(self.store, scorer, self.ranks)
+            files, facts = self.keep_model(scorer)
             if self.ranks.leads:
-                parameters = sum(weight.numel() for weight in scorer.parameters())
-                self.store.commit("run", key, files, parameters=parameters, steps=step, tokens=tokens)
+                self.store.commit("run", key, files, **facts, steps=step, tokens=tokens)
+
+    def keep_model(self, scorer: Scorer) -> tuple[Files, Json]:
+        """The model's files, and what its record says of it. All ranks must ask, and rank 0 gets the answer."""
+        state, facts = scorer.model.state_dict(keep_vars=True), {"parameters": count_parameters(scorer.model)}
+        if "lora" not in self.origin:
+            add_stops(scorer.model, self.stops)
+            lazy: dict[str, Tensor] = {name: collected(state[name].detach(), self.ranks) for name in state}
+            return keep_weights(self.store, scorer, lazy, self.ranks), facts
+        trained = {name: collected(state[name], self.ranks).read(ALL) for name in state if state[name].requires_grad}
+        if not self.ranks.leads:
+            return {}, facts
+        files, config = keep_adapted(self.store, self.origin, trained, self.stops)
+        return files, {**facts, "adapter": config}
 
 
 def open_keeper(job: Job, item: Item, ranks: Ranks) -> Keeper:
@@ -57,12 +77,8 @@ def open_keeper(job: Job, item: Item, ranks: Ranks) -> Keeper:
             {step: key for step, key in states.items() if not job.may_skip("state", key)},
             {step: key for step, key in snapshots.items() if not job.may_skip("run", key)},
         )
-    return Keeper(store, ranks, *ranks.gather(lacking)[0])
-
-
-def keep_model(store: Store, scorer: Scorer, ranks: Ranks) -> Files:
-    state = scorer.model.state_dict()
-    return keep_weights(store, scorer, {name: collected(state[name], ranks) for name in state}, ranks)
+    stops = [item["tokenizer"]["eos_id"], *item["stops"]] if item.get("stops") else []
+    return Keeper(store, ranks, item["model"], stops, *ranks.gather(lacking)[0])
 
 
 def keep_copy(store: Store, log: Path) -> StoredFile:

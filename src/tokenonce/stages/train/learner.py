@@ -12,6 +12,7 @@ from tokenonce.config.training import Training
 from tokenonce.model.batches.order import derive
 from tokenonce.model.batches.rows import Batch
 from tokenonce.model.device import DTYPES
+from tokenonce.model.lora import has_adapters
 from tokenonce.model.loss import TrainingLoss
 from tokenonce.model.optimizers import make_optimizer
 from tokenonce.model.parallel import Placed, whole
@@ -76,6 +77,8 @@ class Learner:
     def tensors(self) -> dict[str, Tensor]:
         """All that a checkpoint holds as tensors. Loading writes into these."""
         names = {tensor: name for name, tensor in self.scorer.model.state_dict(keep_vars=True).items()}
+        if has_adapters(self.scorer.model):  # what is frozen comes from the origin again
+            names = {tensor: name for tensor, name in names.items() if tensor.requires_grad}
         state = {f"model.{name}": tensor.detach() for tensor, name in names.items()}
         for weight, moments in self.optimizer.state.items():
             state |= {f"{kind}.{names[weight]}": tensor for kind, tensor in moments.items()}

@@ -24,7 +24,7 @@ from tokenonce.model.ranks import Ranks
 from tokenonce.stages.train import checkpoint
 from tokenonce.stages.train.fit import Fit, choose_fit
 from tokenonce.stages.train.item import Item
-from tokenonce.stages.train.keeping import Keeper, keep_copy, keep_model, open_keeper
+from tokenonce.stages.train.keeping import Keeper, keep_copy, open_keeper
 from tokenonce.stages.train.learner import Learner, make_learner
 from tokenonce.stages.train.log import Log, open_log
 from tokenonce.stages.train.speed import token_cost
@@ -183,7 +183,7 @@ def _tensors(learner: Learner, has_optimizer: bool) -> dict[str, Tensor]:
 
 def commit(job: Job, key: str, session: Session) -> None:
     learner, ranks = session.learner, session.learner.ranks
-    files = keep_model(job.store, learner.scorer, ranks)
+    files, facts = session.keeper.keep_model(learner.scorer)
     if not ranks.leads:
         return
     files[LOG] = keep_copy(job.store, session.folder / LOG)
@@ -192,7 +192,7 @@ def commit(job: Job, key: str, session: Session) -> None:
         "run",
         key,
         files,
-        parameters=sum(weight.numel() for weight in learner.scorer.parameters()),
+        **facts,
         steps=session.reached.step,
         tokens=session.reached.tokens,
         device_seconds=round(session.reached.device_seconds, 2),
