@@ -29,6 +29,7 @@ READING = {
     "delimiter": None,
     "quoted": True,
     "on_error": "fail",
+    **dict.fromkeys(["messages", "chosen", "rejected", "system", "tools"]),
 }
 PINNED = {
     Reading: READING,

@@ -287,9 +287,9 @@ class Custom(Section):
         return self.function.replace(":", ".")
 
 
-_REPAIRS = ("unicode", "mojibake", "whitespace")
-_FILTERS = ("language", "gopher_quality", "gopher_repetition", "c4", "fineweb")
-_PRESETS = {"none": (), "minimal": ("unicode",), "web": _REPAIRS + _FILTERS}
+REPAIRS = ("unicode", "mojibake", "whitespace")
+FILTERS = ("language", "gopher_quality", "gopher_repetition", "c4", "fineweb")
+_PRESETS = {"none": (), "minimal": ("unicode",), "web": REPAIRS + FILTERS}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -326,9 +326,9 @@ class Cleaning(Section):
         """The names and settings of the steps that run, in order. Those of a `custom` step are its number."""
         own = [(step.position, (step.label, {"custom": number})) for number, step in enumerate(self.custom)]
         return [
-            *self._chosen(_REPAIRS, language),
+            *self._chosen(REPAIRS, language),
             *(step for position, step in own if position == "first"),
-            *self._chosen(_FILTERS, language),
+            *self._chosen(FILTERS, language),
             *(step for position, step in own if position == "last"),
             *self._chosen(("mask",), language),
         ]
@@ -342,7 +342,7 @@ class Cleaning(Section):
         return chosen
 
 
-_STEPS: dict[str, type[Step]] = dict.fromkeys(_REPAIRS, Step) | {
+_STEPS: dict[str, type[Step]] = dict.fromkeys(REPAIRS, Step) | {
     "language": LanguageFilter,
     "gopher_quality": GopherQuality,
     "gopher_repetition": GopherRepetition,

@@ -209,7 +209,7 @@ class Reading(Section):
     )
     messages: Messages | None = setting(
         "Reads each record as a [conversation](conversations.md): the field that lists its turns, or a template for "
-        "each role.",
+        "each role. Without it or `chosen`, records are plain text.",
         None,
     )
     chosen: Field | None = setting(

@@ -164,7 +164,9 @@ class Source(Reading, Location):
     """
 
     clean: Cleaning = setting(
-        "How the text is [cleaned](cleaning.md): the name of a preset, or a mapping of cleaning steps.", Cleaning()
+        "How the text is [cleaned](cleaning.md): the name of a preset, or a mapping of cleaning steps. For "
+        "conversations, the default preset is `none`.",
+        Cleaning(),
     )
     language: Language = setting(
         "The language of the text, as an ISO 639 code, or `any` for a mixture. The cleaning step `language` keeps "
@@ -189,6 +191,15 @@ class Source(Reading, Location):
         "source's files, and at least 2.",
         None,
     )
+
+    @classmethod
+    def expand(cls, value: Any) -> Any:
+        # Unasked, nothing may change a message: a model is to be trained on what its chat template gives.
+        if isinstance(value, dict) and (value.get("messages") or value.get("chosen")):
+            clean = {} if value.get("clean") is None else value["clean"]
+            if isinstance(clean, dict) and clean.get("preset") is None:
+                value = {**value, "clean": {**clean, "preset": "none"}}
+        return super().expand(value)
 
     def __post_init__(self) -> None:
         super().__post_init__()

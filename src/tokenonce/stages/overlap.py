@@ -8,6 +8,7 @@ from typing import TypedDict
 import numpy as np
 
 from tokenonce.data.arrays import ArrayWriter
+from tokenonce.data.chat.conversation import text_of
 from tokenonce.data.pieces import read_piece
 from tokenonce.data.tasks.items import TaskItem, read_task_items
 from tokenonce.data.words import RollingHash, Words, word_batches
@@ -52,7 +53,7 @@ def _search(job: Job, sought: Sought, item: Item) -> None:
     first = 0
     with ArrayWriter(job.store, MATCH_ROW) as out:
         for batch in read_piece(job.store, item["piece"], job.progress.advance):
-            texts = [document.decode() for document in batch if document]
+            texts = [text_of(document) for document in batch if document]
             out.append(np.array([(first + number, of) for number, of in matches(texts, sought)], MATCH_ROW))
             first += len(texts)
         file = out.keep()

@@ -8,6 +8,7 @@ import xxhash
 
 from tokenonce.config.dedup import Dedup
 from tokenonce.data.arrays import ArrayWriter
+from tokenonce.data.chat.conversation import conversation_in, is_conversation, plain_text
 from tokenonce.data.pieces import read_piece
 from tokenonce.data.words import RollingHash, scramble, word_batches
 from tokenonce.job.job import Item as JobItem
@@ -48,7 +49,7 @@ def _sign(job: Job, dedup: Dedup, item: Item) -> None:
 
 def signatures(documents: list[bytes], dedup: Dedup) -> np.ndarray:
     """[documents, bands]. No two bands share values, so all can be compared in one pool."""
-    minima, has_ngrams = _minima([document.decode() for document in documents], dedup)
+    minima, has_ngrams = _minima(list(map(_own_text, documents)), dedup)
     bands = np.zeros((dedup.bands, len(documents)), np.uint64) + _constants(dedup.bands)[:, None]
     for row in minima.reshape(dedup.rows, dedup.bands, -1):
         bands = scramble(bands ^ row)
@@ -57,6 +58,17 @@ def signatures(documents: list[bytes], dedup: Dedup) -> np.ndarray:
     whole = np.array([xxhash.xxh3_64_intdigest(documents[number]) for number in short], np.uint64)
     bands[:, short] = scramble(bands[:, short] ^ whole)
     return bands.T
+
+
+def _own_text(document: bytes) -> str:
+    """Many conversations share long instructions and lists of tools, which would make them all look alike."""
+    if not is_conversation(document):
+        return document.decode()
+    conversation = conversation_in(document)
+    conversation["messages"] = [
+        turn for turn in conversation["messages"] if turn["role"] not in ("system", "developer")
+    ]
+    return plain_text(conversation | {"tools": []})
 
 
 def _minima(texts: list[str], dedup: Dedup) -> tuple[np.ndarray, np.ndarray]:

@@ -20,6 +20,7 @@ from xxhash import xxh3_64_intdigest
 from tokenonce.config.base import Json
 from tokenonce.config.errors import UserError, readable_size
 from tokenonce.config.tokenizer import LOTS, TokenizerTraining
+from tokenonce.data.chat.conversation import utf8_of
 from tokenonce.data.pieces import read_piece, write_piece
 from tokenonce.data.tokenizers.adopt import adopt
 from tokenonce.data.tokenizers.patterns import MULTILINGUAL
@@ -105,7 +106,7 @@ def _passages_with_lots(
 ) -> Iterator[tuple[list[bytes], np.ndarray]]:
     for piece in pieces:
         for batch in read_piece(store, piece, progress.advance):
-            passages = [passage for text in batch for passage in _passages(text)]
+            passages = [passage for document in batch for passage in _passages(utf8_of(document))]
             lots = (xxh3_64_intdigest(passage, seed) % LOTS for passage in passages)
             yield passages, np.fromiter(lots, np.int64, len(passages))
 

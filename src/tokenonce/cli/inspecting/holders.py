@@ -13,6 +13,7 @@ import numpy as np
 from tokenonce.cli.inspecting.documents import Inspected
 from tokenonce.config.base import Json
 from tokenonce.data.arrays import map_array
+from tokenonce.data.chat.conversation import readable
 from tokenonce.data.dataset import Fate
 from tokenonce.data.drops import dropped_positions, located_counts
 from tokenonce.data.losses import FATES
@@ -144,7 +145,7 @@ class _Piece:
             texts = enumerate([])
             self.search.notes.add(NO_TEXT)
         for position in sorted(reasons):
-            text = next((text for at, text in texts if at == position), b"").removeprefix(PAGE).decode()[:characters]
+            text = readable(next((text for at, text in texts if at == position), b"").removeprefix(PAGE))[:characters]
             place = inspected.place(self.origin, position)
             yield {"source": self.source, "reason": reasons[position], **place, "text": text}
 

@@ -62,6 +62,24 @@ def utf8_of(document: bytes) -> bytes:
     return text_of(document).encode() if is_conversation(document) else document
 
 
+def readable(document: bytes) -> str:
+    """Any document for a person: a conversation has a line for each turn, which starts with who speaks."""
+    if not is_conversation(document):
+        return document.decode()
+    conversation = conversation_in(document)
+    lines = [line for message in conversation["messages"] for line in _lines_of(message["role"], message)]
+    for side, turns in (("chosen", conversation.get("chosen", ())), ("rejected", conversation.get("rejected", ()))):
+        lines += [line for message in turns for line in _lines_of(f"{message['role']} ({side})", message)]
+    return "\n".join(lines)
+
+
+def _lines_of(speaker: str, message: Message) -> list[str]:
+    functions = [call["function"] for call in message.get("tool_calls", ())]
+    lines = [f"{speaker} thinks: {message['reasoning_content']}"] if "reasoning_content" in message else []
+    lines += [f"{speaker}: {message['content']}"] if message["content"] or not functions else []
+    return lines + [f"{speaker} calls {call['name']}: {_words_of(call['arguments'])}" for call in functions]
+
+
 def _words_of(value: Any) -> str:
     if isinstance(value, dict):
         return " ".join(f"{key} {_words_of(item)}" for key, item in value.items())

@@ -10,3 +10,5 @@ class Drop(NamedTuple):
 
 Verdict = str | Drop
 Judge = Callable[[list[str]], list[Verdict]]  # a step, ready for batches of documents
+
+EMPTIED = Drop("nothing left")

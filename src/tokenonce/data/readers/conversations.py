@@ -7,6 +7,7 @@ from typing import Any
 import orjson
 
 from tokenonce.config.reading import Messages, Reading
+from tokenonce.config.task import Questions
 from tokenonce.data.chat.conversation import Conversation, Message, as_document, turns_of
 from tokenonce.data.readers.fields import BadRecord, Record, as_text, is_null, look_up, render
 from tokenonce.data.readers.turns import NOT_A_TURN, is_turn, message_of, tools_of
@@ -34,12 +35,13 @@ def conversation_document(record: Any, reading: Reading, format: str) -> bytes:
         raise BadRecord(f"a tool or a tool call holds a value that cannot be stored ({error}).", "bad value") from None
 
 
-def conversation_advice(record: Any) -> str:
+def conversation_advice(record: Any, reading: Reading) -> str:
     """The settings that would read a record which is no text, or "" if it is no conversation either."""
-    if not isinstance(record, dict):
+    if not isinstance(record, dict) or reading.template or isinstance(reading, Questions):
         return ""
     is_pair = {"chosen", "rejected"} <= set(record)
     fields = [name for name, value in record.items() if name not in ("chosen", "rejected") and _turns_in(value)]
+    fields += [name for name in ("messages", "conversations") if name in record and record[name] is None]  # a header
     fields += [name for name in ("prompt", "question") if is_pair and name in record]
     if not fields and "instruction" in record and (is_pair or "output" in record):
         templates = _ALPACA if "input" in record else _ALPACA.replace("\\n{input}", "")

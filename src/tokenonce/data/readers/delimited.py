@@ -9,6 +9,7 @@ from itertools import islice
 from typing import Any
 
 from tokenonce.data.readers.content import ABOVE_THE_HEADER, BLOCK_BYTES, MAX_DOCUMENT_BYTES, Content
+from tokenonce.data.readers.conversations import conversation_advice
 from tokenonce.data.readers.crowding import MAX_VALUES, TOO_MANY_VALUES, is_crowded
 from tokenonce.data.readers.decoding import is_valid, utf8_blocks, utf8_head
 from tokenonce.data.readers.fields import Record, columns_for, no_such_field
@@ -82,8 +83,11 @@ def _check_header(content: Content, number: int, header: list[str], fields: list
             raise content.refusal(f"two columns are named '{name}'. Rename one.", number)
     for field in fields:
         if not columns_for(field, header) and content.reading.on_error == "fail":  # else each row is counted
-            cure = "The first row must name the columns, and `text_field` the one that holds the text."
-            raise content.refusal(f"{no_such_field(field, header)} {cure}", number)
+            cure = "The first row must name the columns"
+            if not content.reading.has_conversations:
+                cure += ", and `text_field` the one that holds the text"
+            advice = conversation_advice(dict.fromkeys(header), content.reading)
+            raise content.refusal(f"{no_such_field(field, header)} {cure}.{advice}", number)
 
 
 def _rows(content: Content, lines: "_Lines", dialect: dict[str, Any]) -> Rows:

@@ -5,7 +5,6 @@ from collections.abc import Iterator
 from typing import Any
 
 from tokenonce.config.reading import Reading
-from tokenonce.config.task import Questions
 from tokenonce.data.readers.content import MAX_DOCUMENT_BYTES, TOO_DEEP, Aside, Content
 from tokenonce.data.readers.conversations import conversation_advice, conversation_document
 from tokenonce.data.readers.fields import BadRecord, Joined, Record, as_text, is_null, look_up, records_advice, render
@@ -118,11 +117,9 @@ def _text_of(value: Any, reading: Reading) -> str:
 
 def _advice(content: Content, format: str, number: int, record: Any, error: Exception) -> str:
     reading = content.reading
-    is_lost = not reading.has_conversations or getattr(error, "reason", None) == "missing field"
-    if not is_lost or (reading.on_error == "skip"):
+    if reading.on_error == "skip" or (reading.has_conversations and getattr(error, "reason", "") != "missing field"):
         return ""
-    is_source = not (isinstance(reading, Questions) or reading.template)
-    return (is_source and conversation_advice(record)) or _about_wrappers(content, format, number, record)
+    return conversation_advice(record, reading) or _about_wrappers(content, format, number, record)
 
 
 def _about_wrappers(content: Content, format: str, number: int, record: Any) -> str:

@@ -8,6 +8,7 @@ import re
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
 
+from tokenonce.data.chat.conversation import is_conversation
 from tokenonce.data.repairs import mask, mojibake
 from tokenonce.data.repairs.characters import ESCAPE, TERMINAL_CODE, repair_unicode, repair_whitespace
 from tokenonce.store.keys import make_key
@@ -67,6 +68,7 @@ def corrections_of(steps: Steps) -> list[Correction]:
 
 def touching(documents: list[bytes], steps: Steps, known: Iterable[str] = ()) -> list[str]:
     """The names of the corrections that touch any of these documents, or are `known` to touch earlier ones."""
+    documents = [document for document in documents if not is_conversation(document)]  # no such release read any
     return [
         correction.name
         for correction in corrections_of(steps)

@@ -25,7 +25,8 @@ def review_reading(plan: Planner, subject: Subject, reading: Reading, kept: int,
     if kept:
         return
     if set(dropped) <= {"empty"}:
-        cure = f" Check `{'template' if reading.template else 'text_field'}`." if dropped else ""
+        setting = "messages" if reading.has_conversations else "template" if reading.template else "text_field"
+        cure = f" Check `{setting}`." if dropped else ""
         plan.tell(f"warning: {subject}: its files hold no text.{cure}")
         return
     others = some(f"{count:,} ({reason})" for reason, count in dropped.items() if reason != "where")

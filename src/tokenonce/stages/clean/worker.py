@@ -9,20 +9,19 @@ from typing import Any, TypedDict
 
 from tokenonce.config.base import Json
 from tokenonce.config.languages import require_detector
-from tokenonce.data.chat.conversation import is_conversation
+from tokenonce.data.chat.conversation import as_document, conversation_in, is_conversation
 from tokenonce.data.drops import DropLog
-from tokenonce.data.filters.verdict import Drop, Judge
+from tokenonce.data.filters.verdict import EMPTIED, Drop, Judge, Verdict
 from tokenonce.data.pieces import read_piece, write_piece
 from tokenonce.data.repairs.characters import repair_unicode
 from tokenonce.data.repairs.corrections import Steps, corrected_key, corrections_of, first_key_of, recheck_key, touching
 from tokenonce.job.job import Item as JobItem
 from tokenonce.job.job import Job
 from tokenonce.job.stages import Worker
+from tokenonce.stages.clean.conversations import apply_step
 from tokenonce.store import Store
 from tokenonce.store.keys import make_key
 from tokenonce.store.records import Piece
-
-EMPTIED = Drop("nothing left")
 
 
 class Settings(TypedDict):
@@ -44,14 +43,16 @@ class _Cleaner:
 
     def clean(self, batch: list[bytes]) -> list[bytes]:
         self.touched_by = touching(batch, self.steps, self.touched_by)
-        cleaned = self._repair(batch) if "unicode" in dict(self.steps) else batch
-        if self.judges:
-            cleaned = self._judge(cleaned, batch)
+        if is_conversation(batch[0]):  # then all are
+            cleaned = self._clean_conversations(batch)
+        else:
+            cleaned = self._repair(batch) if "unicode" in dict(self.steps) else batch
+            cleaned = self._judge(cleaned, batch) if self.judges else cleaned
         self.seen += len(batch)
         return cleaned
 
     def _repair(self, batch: list[bytes]) -> list[bytes]:
-        repaired = [document if is_conversation(document) else repair_unicode(document) for document in batch]
+        repaired = list(map(repair_unicode, batch))
         for at, (before, after) in enumerate(zip(batch, repaired, strict=True)):
             if len(after) < len(before) and not after.decode().strip():
                 repaired[at] = b""
@@ -69,10 +70,24 @@ class _Cleaner:
                     self._count(step, verdict if isinstance(verdict, Drop) else EMPTIED, raw, at)
         return [texts.get(at, "").encode() for at in range(len(batch))]
 
+    def _clean_conversations(self, batch: list[bytes]) -> list[bytes]:
+        kept = dict(enumerate(map(conversation_in, batch)))
+        first: list[tuple[str, Judge]] = [("unicode", _repair_texts)] if "unicode" in dict(self.steps) else []
+        for step, judge in first + self.judges:
+            for at, drop in zip(list(kept), apply_step(step, judge, list(kept.values())), strict=True):
+                if drop:
+                    del kept[at]
+                    self._count(step, drop, batch, at)
+        return [as_document(kept[at]) if at in kept else b"" for at in range(len(batch))]
+
     def _count(self, step: str, drop: Drop, raw: list[bytes], at: int) -> None:
         reason = f"{step}: {drop.reason}"
         self.drops.add(reason, self.seen + at)
         self.dropped_bytes[reason] += len(raw[at])
+
+
+def _repair_texts(texts: list[str]) -> list[Verdict]:
+    return [repair_unicode(text.encode()).decode() for text in texts]
 
 
 def open_worker(job: Job) -> Worker:

@@ -10,6 +10,7 @@ import numpy as np
 
 from tokenonce.config.base import Json
 from tokenonce.config.languages import require_detector
+from tokenonce.data.chat.conversation import text_of
 from tokenonce.data.pieces import read_piece
 from tokenonce.data.scores import count_scored, write_scores
 from tokenonce.job.job import Item as JobItem
@@ -63,7 +64,7 @@ def _score_piece(job: Job, open_scorer: Callable[[], AbstractContextManager[Scor
         for batch in read_piece(job.store, item["piece"], job.progress.advance):
             parts.append(np.full(len(batch), np.nan))
             if kept := [at for at, document in enumerate(batch) if document]:
-                parts[-1][kept] = scorer([batch[at].decode() for at in kept])
+                parts[-1][kept] = scorer([text_of(batch[at]) for at in kept])
     values = np.concatenate(parts)
     job.store.commit(
         "document_scores", item["key"], {"0": write_scores(job.store, values)}, scored=count_scored(values)

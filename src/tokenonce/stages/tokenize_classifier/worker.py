@@ -8,6 +8,7 @@ import numpy as np
 
 from tokenonce.config.errors import UserError
 from tokenonce.data.arrays import ArrayWriter
+from tokenonce.data.chat.conversation import text_of
 from tokenonce.data.pieces import read_piece
 from tokenonce.job.job import Item as JobItem
 from tokenonce.job.job import Job
@@ -64,7 +65,7 @@ def _store_ids(job: Job, tokenizer: Any, max_length: int, item: Item) -> None:
     with ArrayWriter(job.store, dtype) as ids, ArrayWriter(job.store, np.uint32) as lengths:
         for batch in read_piece(job.store, item["piece"], job.progress.advance):
             kept = [at for at, document in enumerate(batch) if document]
-            encoded = first_ids(tokenizer, [batch[at].decode() for at in kept], max_length)
+            encoded = first_ids(tokenizer, [text_of(batch[at]) for at in kept], max_length)
             by_position = np.zeros(len(batch), np.uint32)
             by_position[kept] = list(map(len, encoded))
             ids.append(np.fromiter(chain.from_iterable(encoded), dtype))
