@@ -32,6 +32,11 @@ def export(plan: Planner, name: str, form: str) -> bool:
             f"{subject}: a {form} export cannot hold the {record['vocab_size']:,} ids of tokenizer "
             f"'{spec.tokenizer}': nanoGPT reads uint16, which has 65,536. Choose another format or tokenizer."
         )
+    if pairs := [source for source in spec.all_sources if plan.config.sources[source].has_pairs]:
+        raise UserError(
+            f"{subject}: no {form} export is written, because source '{pairs[0]}' holds pairs of answers, and the "
+            "other trainer would learn the rejected ones too. Remove `export`, or leave that source out."
+        )
     prepared = dataset(plan, name)
     if prepared is None:
         plan.later(step)
@@ -46,6 +51,11 @@ def export(plan: Planner, name: str, form: str) -> bool:
         if not lacks_class(folder):
             return True
         plan.tell(f"{subject}: the tokenizer of its {form} export is mended for transformers 4. Its tokens stay.")
+    if form != "huggingface" and any("chat" in shard for shard in prepared.record["shards"]):
+        plan.tell(
+            f"warning: {subject}: a {form} export cannot hold the masks of conversations, so {TRAINERS[form]} will "
+            "train on every token, and so on the user's turns too. A huggingface export holds them."
+        )
     if form == "dolma" and not _has_lines(plan, prepared):
         plan.later(step)
     else:

@@ -2,28 +2,43 @@
 
 import json
 from collections.abc import Iterator
+from itertools import accumulate, pairwise
 
 import numpy as np
 import pyarrow as pa
 
 from tokenonce.config.base import Json
+from tokenonce.data.dataset import Dataset
 from tokenonce.stages.export.documents import Chunk
 from tokenonce.stages.export.output import Output, Part
 from tokenonce.store.keys import make_key
 from tokenonce.store.records import SplitName
 
 SCHEMA = pa.schema([("input_ids", pa.list_(pa.int32())), ("source", pa.string())])
+# TRL builds its labels from the first of these unless it has the second, which transformers' own Trainer needs.
+WITH_MASKS = pa.schema([*SCHEMA, ("assistant_masks", pa.list_(pa.int8())), ("labels", pa.list_(pa.int32()))])
+UNTRAINED = np.int32(-100)
 END_OF_STREAM = b"\xff\xff\xff\xff\0\0\0\0"
+
+_ABOUT_MASKS = (
+    "A conversation has a row for each of its examples. `assistant_masks` marks the tokens that are trained on, and "
+    "`labels` has -100 in place of the others. TRL's `SFTTrainer` takes the rows as they are."
+)
 
 
 def write_part(output: Output, part: Part, chunks: Iterator[Chunk]) -> None:
     """An Arrow stream is its schema, its batches and an end marker. pyarrow's own writer cannot go on with one."""
     name = f"{part.split}/{_file_name(output, part)}"
-    output.draft.write_at(name, 0, SCHEMA.serialize())
+    schema = WITH_MASKS if output.has_conversations else SCHEMA
+    output.draft.write_at(name, 0, schema.serialize())
     for chunk in chunks:
-        offsets = pa.array(np.concatenate([[0], np.cumsum(chunk.lengths)]), pa.int32())
-        columns = [pa.ListArray.from_arrays(offsets, chunk.ids), pa.repeat(part.source, len(chunk.lengths))]
-        output.draft.append(name, pa.record_batch(columns, schema=SCHEMA).serialize())
+        offsets = pa.array(np.concatenate([[0], chunk.ends]), pa.int32())
+        columns = [pa.ListArray.from_arrays(offsets, chunk.ids), pa.repeat(part.source, len(chunk.ends))]
+        if schema is WITH_MASKS:
+            mask = np.ones(len(chunk.ids), bool) if chunk.mask is None else chunk.mask
+            values = mask.astype(np.int8), np.where(mask, chunk.ids, UNTRAINED)
+            columns += [pa.ListArray.from_arrays(offsets, column) for column in values]
+        output.draft.append(name, pa.record_batch(columns, schema=schema).serialize())
     output.draft.append(name, END_OF_STREAM)
 
 
@@ -52,6 +67,13 @@ def _file_name(output: Output, part: Part) -> str:
     return f"data-{parts.index(part):05}-of-{len(parts):05}.arrow"
 
 
+def _count_rows(output: Output, part: Part) -> int:
+    if not any("chat" in output.record["shards"][shard] for shard in part.shards):
+        return part.documents
+    dataset = Dataset(output.store, output.record)
+    return sum(len(dataset.examples(shard, part.split).numbers) for shard in part.shards)
+
+
 def _write_json(output: Output, name: str, document: Json) -> None:
     output.write_lines(name, [json.dumps(document, indent=2)])
 
@@ -64,6 +86,7 @@ def _card(output: Output, splits: list[SplitName]) -> list[str]:
         "---",
         "",
         "A row is a document: `input_ids` (int32, with its end token) and the name of its `source`.",
+        *[_ABOUT_MASKS] * output.has_conversations,
         "",
         "```python",
         "import datasets",
@@ -74,9 +97,9 @@ def _card(output: Output, splits: list[SplitName]) -> list[str]:
     ]
     if output.weighted:
         parts = output.split("train")
-        ends = np.cumsum([part.documents for part in parts]).tolist()
-        rows = ", ".join(f"range({end - part.documents}, {end})" for part, end in zip(parts, ends, strict=True))
-        odds = [(part.weight or 0) * part.documents / part.tokens for part in parts]
+        counts = [_count_rows(output, part) for part in parts]
+        rows = ", ".join(f"range({start}, {end})" for start, end in pairwise([0, *accumulate(counts)]))
+        odds = [(part.weight or 0) * count / part.tokens for part, count in zip(parts, counts, strict=True)]
         shares = ", ".join(f"{part.source} {part.weight:g}" for part in parts)
         lines += [
             f"# These odds of drawing a document give the dataset's shares of tokens: {shares}.",

@@ -11,7 +11,7 @@ from pathlib import Path
 from tokenonce.stages.export.draft import Draft
 from tokenonce.stages.export.view import ExportView
 from tokenonce.store import Store
-from tokenonce.store.records import SplitName, TokenizerRecord
+from tokenonce.store.records import DatasetRecord, SplitName, TokenizerRecord
 
 
 @dataclass
@@ -30,6 +30,7 @@ class Part:
 class Output:
     store: Store
     view: ExportView
+    record: DatasetRecord
     draft: Draft
     tokenizer: TokenizerRecord
     parts: list[Part]
@@ -43,6 +44,10 @@ class Output:
     @property
     def dtype(self) -> str:
         return self.view["dtype"]
+
+    @property
+    def has_conversations(self) -> bool:
+        return any("chat" in shard for shard in self.record["shards"])
 
     def split(self, name: str) -> list[Part]:
         return [part for part in self.parts if part.split == name]

@@ -42,7 +42,7 @@ class Writer:
             at = Position(part=0, shards=0, documents=0, tokens=0, sizes={})
         self._job, self._record, self._savepoint, self._at = job, record, savepoint, at
         parts, width = _parts(view, record), np.dtype(view["dtype"]).itemsize
-        self._output = Output(job.store, view, Draft(draft, at["sizes"]), tokenizer, parts, job.say)
+        self._output = Output(job.store, view, record, Draft(draft, at["sizes"]), tokenizer, parts, job.say)
         self._done_bytes = (sum(part.tokens for part in parts[: at["part"]]) + at["tokens"]) * width
         self.lacking_bytes = sum(part.tokens for part in parts) * width - self._done_bytes  # of ids
 
