@@ -6,8 +6,8 @@ from scores_kit import library_logits, save_classifier, scored_corpus, stored_sc
 
 from tokenonce.config.errors import UserError
 from tokenonce.job import savepoint
+from tokenonce.model import shared_passes
 from tokenonce.model.classifier import Classifier
-from tokenonce.stages.classify import rank
 from tokenonce.stages.tokenize_classifier.worker import first_ids
 
 SENTIMENT = "distilbert/distilbert-base-uncased-finetuned-sst-2-english"
@@ -64,8 +64,8 @@ def test_a_killed_job_goes_on_within_its_piece(project, corpus, monkeypatch):
     project.configure(config)
     project.settle(until="classify")
     monkeypatch.setattr(savepoint, "SAVE_SECONDS", 0)
-    monkeypatch.setattr(rank, "PASSES_A_STRETCH", 1)
-    monkeypatch.setitem(rank.PASS_TOKENS, "cpu", 200)
+    monkeypatch.setattr(shared_passes, "PASSES_A_STRETCH", 1)
+    monkeypatch.setitem(shared_passes.PASS_TOKENS, "cpu", 200)
     seen, scores = [], Classifier.scores
 
     def dying(self, documents):

@@ -40,12 +40,35 @@ rule build_model:
         "{params.command} >> {log:q} 2>&1"
 
 
+rule reference:
+    """Store the log-probabilities that a run's starting model gives both sides of its pairs."""
+    input:
+        checks=launch.made_by("gate"),
+        dataset=launch.made_by("assemble"),
+        first_weights=launch.made_by("train", "build_model", "download"),
+    output:
+        touch(launch.receipt("reference")),
+    log:
+        launch.log("reference"),
+    message:
+        "reference: scoring the pairs of {wildcards.job}"
+    localrule: launch.runs_locally("reference")
+    threads: launch.threads
+    resources:
+        **launch.resources,
+    params:
+        command=launch.command,
+    shell:
+        "{params.command} >> {log:q} 2>&1"
+
+
 rule train:
     """Train a run from its newest checkpoint."""
     input:
         checks=launch.made_by("gate"),
         dataset=launch.made_by("assemble"),
         first_weights=launch.made_by("train", "build_model", "download"),
+        reference=launch.made_by("reference"),
     output:
         touch(launch.receipt("train")),
     log:

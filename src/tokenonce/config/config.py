@@ -7,9 +7,10 @@ from typing import Any
 from tokenonce.config.base import Invalid, Section, setting
 from tokenonce.config.comparison import Comparison, check_comparisons
 from tokenonce.config.continuing import inherit_training
+from tokenonce.config.conversations import fitted_to_sources
 from tokenonce.config.dataset import Dataset
 from tokenonce.config.errors import suggest
-from tokenonce.config.lineage import check_lineage
+from tokenonce.config.lineage import check_lineage, dataset_of
 from tokenonce.config.run import Run
 from tokenonce.config.source import Location, Source
 from tokenonce.config.sweep import expand_sweeps
@@ -68,6 +69,10 @@ class Config(Section):
             _refer(run.evaluate, self.tasks, "task", "runs", name, "evaluate")
             _refer(run.snapshot_tasks, self.tasks, "task", "runs", name, "snapshots", "evaluate")
         check_lineage(self.runs)
+        for name in self.runs:
+            if dataset_name := dataset_of(self.runs, name):
+                sources = {source: self.sources[source] for source in self.datasets[dataset_name].all_sources}
+                self.runs[name] = fitted_to_sources(self.runs, name, sources)
         check_tasks(self.tasks, self.runs)
         check_comparisons(self.comparisons, self.runs)
 

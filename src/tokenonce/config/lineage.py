@@ -76,8 +76,19 @@ def dataset_of(runs: Runs, name: str) -> str | None:
 
 
 def objective_of(runs: Runs, name: str) -> ObjectiveName:
-    parents = runs[name].model.parents
-    return runs[name].objective or (objective_of(runs, parents[0]) if parents else CAUSAL.name)
+    run, parents = runs[name], runs[name].model.parents
+    if run.objective or not parents:
+        return run.objective or CAUSAL.name
+    theirs = objective_of(runs, parents[0])
+    has_other_data = dataset_of(runs, name) != dataset_of(runs, parents[0])
+    return CAUSAL.name if OBJECTIVES[theirs].compares and has_other_data else theirs
+
+
+def reference_owner(runs: Runs, name: str) -> str:
+    """The run whose starting model a run's preferences are measured against: itself, unless it goes on from another."""
+    run, parents = runs[name], runs[name].model.parents
+    goes_on = parents and (run.continues or not run.train) and OBJECTIVES[objective_of(runs, parents[0])].compares
+    return reference_owner(runs, parents[0]) if goes_on else name
 
 
 def last_training(runs: Runs, name: str) -> Training | None:

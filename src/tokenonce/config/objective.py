@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from enum import Enum, auto
 from typing import Literal
 
-ObjectiveName = Literal["causal", "masked"]  # as in the config, in keys and in records
+ObjectiveName = Literal["causal", "masked", "preference"]  # as in the config, in keys and in records
 
 
 class Attention(Enum):
@@ -22,8 +22,10 @@ class Objective:
     name: ObjectiveName
     attention: Attention
     targets: Targets
+    compares: bool = False  # the likelihoods of two answers, and not each token's
 
 
 CAUSAL = Objective("causal", Attention.CAUSAL, Targets.NEXT_TOKEN)
 MASKED = Objective("masked", Attention.BIDIRECTIONAL, Targets.MASKED_TOKENS)
-OBJECTIVES: dict[str, Objective] = {objective.name: objective for objective in (CAUSAL, MASKED)}
+PREFERENCE = Objective("preference", Attention.CAUSAL, Targets.NEXT_TOKEN, compares=True)
+OBJECTIVES: dict[str, Objective] = {objective.name: objective for objective in (CAUSAL, MASKED, PREFERENCE)}

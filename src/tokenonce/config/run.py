@@ -94,8 +94,9 @@ class Run(Section):
         None,
     )
     objective: ObjectiveName | None = setting(
-        "Whether the model predicts the next token (`causal`) or hidden tokens (`masked`). Without it, a model that "
-        "comes from another run takes that run's objective, and any other is `causal`.",
+        "Whether the model predicts the next token (`causal`) or hidden tokens (`masked`), or learns to [prefer one "
+        "answer to another](preferences.md) (`preference`). Without it, a model that comes from another run takes that "
+        "run's objective, and any other is `causal`. `preference` is taken over only together with the dataset.",
         None,
     )
     train: Training | None = setting("How to train. Without it, the model is only scored.", None)

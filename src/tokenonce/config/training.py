@@ -51,7 +51,9 @@ class Training(Section):
     tokens: Count | None = setting("How many tokens to train on, rounded up to a whole batch.", None)
     epochs: float | None = setting("How many passes to make over the dataset, rounded down to a whole batch.", None)
     sequence_length: Count = setting("The number of tokens in a sequence.", 256)
-    batch_size: Count = setting("The number of sequences in a training step, over all GPUs.", 32)
+    batch_size: Count = setting(
+        "The number of sequences in a training step, over all GPUs. With `objective: preference`, of pairs.", 32
+    )
     learning_rate: float = setting("The highest learning rate, which is reached at the end of the warm-up.", 3e-4)
     warmup: Stretch = setting(
         "How long the learning rate rises: a number of training steps or, if below 1, a share of them all.", 0.05
@@ -89,10 +91,19 @@ class Training(Section):
     seed: Whole = setting("The seed for a new model's weights, the order of the data, the masks and dropout.", 0)
     packing: Literal["packed", "isolated", "documents"] = setting(
         "How documents [fill sequences](recipes/packing.md). `packed` joins them end to end. `isolated` does too, but "
-        "a token sees only its own document. `documents` gives each document its own padded sequences.",
+        "a token sees only its own document. `documents` gives each document its own padded sequences. "
+        "For a dataset with conversations, `packed` means `isolated`.",
         "packed",
     )
     mask_probability: Share = setting("For `objective: masked`: the share of tokens that the model must predict.", 0.15)
+    loss_on: Literal["assistant", "all"] = setting(
+        "Which tokens of a [conversation](fine-tuning.md) are learnt: the assistant's, or all. Plain text is always "
+        "learnt whole.",
+        "assistant",
+    )
+    beta: float = setting(
+        "For `objective: preference`: the scale of the rewards. A higher one keeps the model nearer to its start.", 0.1
+    )
     max_repeats: float | None = setting(
         "The run is refused if it would pass over any source more often than this.", None
     )
@@ -101,6 +112,11 @@ class Training(Section):
         "of the run that `model.run` names.",
         False,
     )
+
+    def as_json(self) -> Json:
+        """Those for conversations only where they are set, so that what was described without them stays the same."""
+        unset = {"loss_on", "beta"} - self.keyed().keys()
+        return {name: value for name, value in super().as_json().items() if name not in unset}
 
     def unscheduled(self) -> Json:
         """As `keyed`, without the settings that decide only each step's rate and how many steps there are."""
@@ -120,7 +136,7 @@ class Training(Section):
                 "one run that has `steps`, and an earlier `step` of it"
             )
         self.one_of(*LENGTH)
-        for name in ("epochs", "learning_rate", "eps", "mask_probability", "max_repeats"):
+        for name in ("epochs", "learning_rate", "eps", "mask_probability", "beta", "max_repeats"):
             if getattr(self, name) is not None and getattr(self, name) <= 0:
                 raise Invalid("should be above 0", name)
         for name in ("weight_decay", "z_loss", "clip"):

@@ -96,6 +96,13 @@ class Dataset:
         fates = self.arrays.rows(self.record["files"]["fates"], np.dtype("u1"), first, first + count)
         return split_bounds(index, fates, self.sources[about["source"]]["divide_at"], split)
 
+    def shards_of(self, source: int) -> list[int]:
+        return [number for number, about in enumerate(self.shards) if about["source"] == source]
+
+    def has_conversations(self, source: int | None = None) -> bool:
+        """In one source, or in any."""
+        return any("chat" in about and source in (None, about["source"]) for about in self.shards)
+
     def examples(self, shard: int, split: str | None = None) -> Examples:
         """Those of the documents that a shard of conversations has in a split."""
         about = self.shards[shard]

@@ -65,6 +65,7 @@ STAGES = {
         Stage("gate", "cpu", "gate", unit=None, other_kinds=("checksums", "scoring_fit")),
         Stage("measure_context", "cpu", "context", unit=None),
         Stage("build_model", "cpu", "run", unit=None),
+        Stage("reference", "gpu", "reference", unit="tokens", ranks_agree=True),
         Stage("train", "gpu", "run", unit="steps", other_kinds=("state",)),
         Stage("evaluate", "gpu", "score", unit="tokens", ranks_agree=True),
         Stage("grade", "cpu", "grade", unit=None),

@@ -158,7 +158,7 @@ def _config_class(model_type: str, objective: Objective) -> Any:
 
 
 def _unsuited(model_type: str, objective: Objective) -> UserError:
-    other = next(name for name in OBJECTIVES if name != objective.name)
+    other = next(name for name, known in OBJECTIVES.items() if known.targets is not objective.targets)
     return UserError(
         f"the objective '{objective.name}' does not suit this {model_type} model, which is {other}. "
         f"Set `objective: {other}`, or choose another model."

@@ -1,6 +1,6 @@
 """A transformers model that classifies documents, given their ids."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -66,15 +66,3 @@ class Classifier:
             return torch.cat([logits.sigmoid(), logits], 1).cpu().numpy()
         each_alone = self.config.problem_type == "multi_label_classification"
         return (logits.sigmoid() if each_alone else logits.softmax(1)).cpu().numpy()
-
-
-def passes(lengths: np.ndarray, most_tokens: int, may_pad: bool) -> Iterator[np.ndarray]:
-    """The numbers of the documents for each pass: the longest first, so that little is padding."""
-    order = np.argsort(-lengths, kind="stable")
-    order = order[lengths[order] > 0]
-    while len(order):
-        longest = int(lengths[order[0]])
-        taken = order[: max(most_tokens // longest, 1)]
-        taken = taken[lengths[taken] >= (longest * 3 // 4 if may_pad else longest)]
-        yield taken
-        order = order[len(taken) :]

@@ -38,8 +38,8 @@ def check_isolation(scorer: Scorer) -> None:
         except (TypeError, ValueError, RuntimeError, IndexError):
             pass  # it takes no positions, or no such mask
     raise UserError(
-        "this model cannot keep packed documents apart, as `packing: isolated` asks. "
-        "Use `packing: documents`, which gives each its own sequence, or `packed`."
+        "this model cannot keep packed documents apart, as `packing: isolated` asks and as conversations need. "
+        "Use `packing: documents`, which gives each its own sequence, or for plain text `packed`."
     )
 
 

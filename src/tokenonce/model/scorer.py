@@ -12,7 +12,7 @@ from transformers.activations import NewGELUActivation
 
 from tokenonce.config.errors import UserError
 from tokenonce.config.objective import Attention, Objective
-from tokenonce.model import experts, loss, varlen
+from tokenonce.model import experts, loss, preference, varlen
 from tokenonce.model.batches.rows import Batch
 from tokenonce.model.build import build, context_length, position_offset
 from tokenonce.model.origin import Origin, objective_in
@@ -39,7 +39,7 @@ def scorer_of(model: nn.Module, origin: Origin) -> "Scorer":
 
 
 class Scorer(nn.Module):
-    """Called with a Batch's tensors, it gives the sum of the scored tokens' losses.
+    """Called with a Batch's tensors, it gives the sum of the scored tokens' losses, or the `pair_sums` of pairs.
 
     DDP and FSDP wrap this module rather than the model, so that the head's weights are at hand for the loss.
     """
@@ -51,6 +51,7 @@ class Scorer(nn.Module):
         self.own_code = own_code  # it is given ids alone, and always at the full length, at which it may be traced
         self.from_hidden = False
         self.loss = loss.TrainingLoss()
+        self.beta = 0.0  # of a run that learns from pairs
         self.offset = 0 if own_code else position_offset(model)
         self.balance = None if own_code else experts.balance_weight(model)  # None if there is no such loss
         self.configured_attention: str | None = None
@@ -76,9 +77,24 @@ class Scorer(nn.Module):
         hidden_width = head.in_features + (head.in_features == head.out_features)
         self.from_hidden = all(self._passes_on(head, ids, width) for width in (head.out_features, hidden_width))
 
+    def train(self, mode: bool = True) -> "Scorer":
+        super().train(mode)
+        if self.objective.compares:
+            preference.stop_dropout(self.model)
+        return self
+
     def forward(
-        self, ids: Tensor, scored: Tensor, targets: Tensor, real: Tensor | None = None, positions: Tensor | None = None
+        self,
+        ids: Tensor,
+        scored: Tensor,
+        targets: Tensor,
+        real: Tensor | None = None,
+        positions: Tensor | None = None,
+        reference: Tensor | None = None,
     ) -> Tensor:
+        if reference is not None:
+            losses = self._token_losses(ids, scored, targets, real)
+            return preference.pair_sums(losses, scored // ids.shape[1], reference, self.beta)
         if not torch.is_grad_enabled():
             return self.token_scores(ids, scored, targets, real, positions)[0].sum(dtype=torch.float64)
         routing = {"output_router_logits": True} if self.balance else {}
@@ -118,6 +134,14 @@ class Scorer(nn.Module):
                 break
             length //= 2
         return length
+
+    def _token_losses(self, ids: Tensor, scored: Tensor, targets: Tensor, real: Tensor | None) -> Tensor:
+        if not torch.is_grad_enabled():
+            return self.token_scores(ids, scored, targets, real)[0]
+        _, rows = self._scored_rows(ids, scored, real, None)
+        if self.from_hidden:
+            return preference.token_losses(rows, self.model.get_output_embeddings(), targets)
+        return functional.cross_entropy(rows.float(), targets, reduction="none")
 
     def _passes_on(self, head: nn.Module, ids: Tensor, width: int) -> bool:
         marker = torch.linspace(-1e3, 1e3, 2 * width, device=ids.device).view(1, 2, -1)

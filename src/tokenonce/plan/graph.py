@@ -6,7 +6,8 @@ Dry runs and pictures of the graph show this. When a step really starts is the p
 from collections.abc import Callable
 
 from tokenonce.config.config import Config
-from tokenonce.config.lineage import dataset_of, first_ancestor, is_built, tokenizer_owner
+from tokenonce.config.lineage import dataset_of, first_ancestor, is_built, objective_of, tokenizer_owner
+from tokenonce.config.objective import OBJECTIVES
 from tokenonce.config.source import Location
 from tokenonce.plan.data.extracted import expects_pages, patterns_of
 from tokenonce.plan.steps import NEEDS, Step, Subject
@@ -134,9 +135,14 @@ def _build_model(config: Config, step: Step) -> list[Step]:
     return [Step("gate", step.subject), *(weights for parent in parents for weights in weights_steps(config, parent))]
 
 
-def _train(config: Config, step: Step) -> list[Step]:
+def _reference(config: Config, step: Step) -> list[Step]:
     name = step.subject.name
     return [Step("gate", step.subject), *_dataset(config, name), *_starting_weights(config, name)]
+
+
+def _train(config: Config, step: Step) -> list[Step]:
+    compares = OBJECTIVES[objective_of(config.runs, step.subject.name)].compares
+    return _reference(config, step) + [Step("reference", step.subject)] * compares
 
 
 def _evaluate(config: Config, step: Step) -> list[Step]:
@@ -196,6 +202,7 @@ _UPSTREAM: dict[str, Callable[[Config, Step], list[Step]]] = {
     "gate": _gate,
     "measure_context": lambda config, step: [Step("gate", step.subject)],
     "build_model": _build_model,
+    "reference": _reference,
     "train": _train,
     "evaluate": _evaluate,
     "grade": lambda config, step: [Step("evaluate", step.subject)],

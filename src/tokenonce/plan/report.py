@@ -164,6 +164,6 @@ def _work(plan: Planner) -> WorkDone:
             sums = work[kind][int(made["at"])]
             sums[0] += 1
             sums[1] += int(made["cpu_seconds"] * 1000)  # whole numbers, so that the order of adding cannot matter
-            if kind in ("run", "score", "classified") and record.get("device", "cpu") != "cpu":
+            if kind in ("run", "score", "classified", "reference") and record.get("device", "cpu") != "cpu":
                 sums[2] += int(record["device_seconds" if kind == "run" else "seconds"] * 1000)
     return work

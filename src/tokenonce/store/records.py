@@ -385,11 +385,23 @@ class TaskTokensRecord(Record):
 # Runs
 
 
+class PackCounts(TypedDict):
+    """What has become of a source's examples, or of its pairs, in sequences of some length."""
+
+    examples: int
+    tokens: int  # in its sequences
+    cut: int  # that have lost their end
+    too_long: int  # and are left out
+    untrained: int  # whose mask is empty, and which are left out
+    longest: int  # tokens
+
+
 class StretchTable(TypedDict):
-    """The training sequences under `packing: documents`."""
+    """The training sequences under `packing: documents`, or of a dataset with conversations."""
 
     file: StoredFile
-    ends: list[int]  # the row at which each source ends
+    ends: list[int]  # the sequence at which each source ends
+    packs: NotRequired[list[PackCounts]]  # for each source, if there are conversations
 
 
 class TrainingLength(TypedDict, total=False):
@@ -440,6 +452,7 @@ class TrainingCost(TypedDict, total=False):
 class GateRecord(Record, TrainingLength, TrainingCost):
     parameters: int
     stretches: NotRequired[StretchTable | None]
+    warnings: NotRequired[list[str]]
 
 
 class ScoringFit(TypedDict):

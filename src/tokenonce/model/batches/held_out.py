@@ -6,8 +6,10 @@ import numpy as np
 
 from tokenonce.config.objective import Targets
 from tokenonce.data.dataset import Dataset
+from tokenonce.model.batches.conversations import read_pack
 from tokenonce.model.batches.order import derive
-from tokenonce.model.batches.rows import Layout, Row
+from tokenonce.model.batches.packs import pack_rule, pack_tables
+from tokenonce.model.batches.rows import Layout, Pack, Row
 from tokenonce.model.batches.stretches import read_stretch, stretch_tables
 
 
@@ -22,7 +24,14 @@ def scores_all_text(layout: Layout) -> bool:
     return layout.objective.targets is Targets.NEXT_TOKEN and predicts_first_token
 
 
-def _sequences(dataset: Dataset, source: int, layout: Layout) -> Iterator[np.ndarray]:
+def _sequences(dataset: Dataset, source: int, layout: Layout) -> Iterator[np.ndarray | Pack]:
+    if dataset.has_conversations(source):
+        rule = pack_rule(layout.length, layout.packing, layout.loss_on, layout.objective.compares)
+        for table in filter(len, pack_tables(dataset, "validation", source, rule)):
+            yield from (
+                read_pack(dataset, rows) for rows in np.split(table, np.flatnonzero(np.diff(table["sequence"])) + 1)
+            )
+        return
     if layout.packing == "documents":
         for table in stretch_tables(dataset, "validation", source, layout.length):
             yield from (read_stretch(dataset, stretch) for stretch in table)

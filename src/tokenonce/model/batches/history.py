@@ -30,7 +30,7 @@ class History:
         if not (record := store.record("dataset", order["dataset"])):
             raise lost_record(store, "dataset", order["dataset"])
         self.dataset, self.training = Dataset(store, record), Training.restore(order["train"])
-        self.mixture = open_mixture(self.dataset, order["weights"], self.training, order["stretches"])
+        self.mixture = open_mixture(self.dataset, order["weights"], self.training, order["stretches"], "pairs" in order)
         self._known_counts: dict[int, list[int]] = {}
         self._earlier_steps = self._skipped = 0  # of the runs that it continues; and their turns in the same order
         if continues := order["continues"]:

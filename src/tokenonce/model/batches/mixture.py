@@ -10,18 +10,22 @@ import numpy as np
 
 from tokenonce.config.training import Training
 from tokenonce.data.dataset import Dataset, Span
+from tokenonce.model.batches.conversations import JoinedSequences, TabledSequences, sequences_by_source
 from tokenonce.model.batches.order import derive, interleave, shuffled, unshuffled
-from tokenonce.model.batches.sequences import Sequences, training_sequences
-from tokenonce.model.batches.stretches import DerivedStretches, StoredStretches, Stretches
+from tokenonce.model.batches.packs import pack_rule, write_packs
+from tokenonce.model.batches.rows import Pack
+from tokenonce.model.batches.sequences import DocumentSequences, PackedSequences, training_sequences
+from tokenonce.model.batches.stretches import DerivedStretches, StoredStretches, Stretches, write_stretches
 from tokenonce.store.records import StretchTable
 
+Sequences = PackedSequences | DocumentSequences | TabledSequences | JoinedSequences
 Turn = tuple[int, int]  # a part of the mixture, and how many sequences it gave before
 Place = tuple[int | str, int]  # what seeds a part's order, and how much of that earlier runs have taken
 
 
 @dataclass(frozen=True)
 class Mixture:
-    parts: list[Sequences]  # one for each source; in natural proportions, one for all
+    parts: Sequence[Sequences]  # one for each source; in natural proportions, one for all
     weights: Sequence[float]  # shares of the tokens
     training: Training
     places: Sequence[Place] | None = None  # of each part, for a run that continues another mixture
@@ -64,7 +68,7 @@ class Mixture:
                 counts[part] = before + 1
             yield batch, counts.copy()
 
-    def read(self, turn: Turn) -> np.ndarray:
+    def read(self, turn: Turn) -> np.ndarray | Pack:
         return self.parts[turn[0]].read(*self._sequence(turn))
 
     def spans(self, turn: Turn) -> list[Span]:
@@ -108,11 +112,26 @@ def places_after(
     ]
 
 
+def write_table(dataset: Dataset, training: Training, pairs: bool) -> StretchTable | None:
+    """Store the table of the training sequences, if they need one."""
+    if dataset.has_conversations():
+        return write_packs(dataset, pack_rule(training.sequence_length, training.packing, training.loss_on, pairs))
+    return write_stretches(dataset, training.sequence_length) if training.packing == "documents" else None
+
+
 def open_mixture(
-    dataset: Dataset, weights: list[float] | None, training: Training, stretches: StretchTable | None
+    dataset: Dataset,
+    weights: list[float] | None,
+    training: Training,
+    stretches: StretchTable | None,
+    pairs: bool = False,
 ) -> Mixture:
-    """`stretches` is what `write_stretches` gave under `packing: documents`. Without it, every index is read."""
+    """`stretches` is what `write_table` gave. Without it, every index is read. With `pairs`, a turn is a pair."""
     length = training.sequence_length
+    if dataset.has_conversations():
+        rule = pack_rule(length, training.packing, training.loss_on, pairs)
+        by_source = sequences_by_source(dataset, rule, stretches)
+        return Mixture(by_source if weights else [JoinedSequences(dataset, by_source)], weights or [1.0], training)
     table: Stretches | None = None
     if training.packing == "documents":
         table = StoredStretches(dataset, stretches) if stretches else DerivedStretches(dataset, length)

@@ -1,5 +1,6 @@
 """From sequences to a batch: what the model sees, and what it must predict."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -10,14 +11,28 @@ import numpy as np
 from tokenonce.config.errors import UserError
 from tokenonce.config.objective import Objective, Targets
 from tokenonce.config.training import Training
+from tokenonce.model.batches.reference import Reference
 from tokenonce.store.records import TokenizerFacts
 
 UNSCORED = -100  # as in transformers' labels
 
 
+class Pack(NamedTuple):
+    """Whole examples of conversations, end to end."""
+
+    ids: np.ndarray
+    mask: np.ndarray  # which of them are the assistant's
+    sizes: np.ndarray  # of the examples
+    examples: list[tuple[int, int]]  # the shard of each, and its number there
+
+
 class Row(NamedTuple):
+    """A pair is one row until it is in a batch, so that its two sides stay together."""
+
     ids: np.ndarray
     targets: np.ndarray  # what the model should give at each position, or UNSCORED
+    starts: np.ndarray | None = None  # of its examples. Plain text's documents are told by their end tokens.
+    reference: Sequence[float] = (math.nan, math.nan)  # the log-probabilities of a pair's sides
 
 
 class Batch(NamedTuple):
@@ -26,6 +41,12 @@ class Batch(NamedTuple):
     targets: np.ndarray  # for each of those
     real: np.ndarray | None = None  # [rows, width]: where there is no padding, if there is any
     positions: np.ndarray | None = None  # [rows, width], from 0 in each document, if documents are isolated
+    reference: np.ndarray | None = None  # [rows], if they are the sides of pairs. It is NaN for those that only fill.
+
+    @property
+    def counted(self) -> int:
+        """What its loss is a sum over: scored tokens, or pairs."""
+        return len(self.targets) if self.reference is None else int(np.count_nonzero(~np.isnan(self.reference[::2])))
 
 
 @dataclass(frozen=True)
@@ -37,9 +58,13 @@ class Layout:
     length: int
     packing: str = "packed"
     mask_probability: float = 0.15
+    loss_on: str = "assistant"
+    reference: Reference | None = None
 
-    def row(self, tokens: np.ndarray, mask_key: int) -> Row:
-        """`tokens` may hold one more than `length`, which is the last position's target."""
+    def row(self, tokens: np.ndarray | Pack, mask_key: int) -> Row:
+        """Plain `tokens` may hold one more than `length`, which is the last position's target."""
+        if isinstance(tokens, Pack):
+            return self._conversations(tokens)
         check_ids(tokens, self.tokenizer, "the dataset", "pretokenize")
         ids = tokens[: self.length]
         if self.objective.targets is Targets.MASKED_TOKENS:
@@ -52,10 +77,14 @@ class Layout:
 
     def filler(self) -> Row:
         """A row that counts for nothing, for a rank with less to do than the others."""
-        return Row(np.array([self.tokenizer["eos_id"]]), np.array([UNSCORED]))
+        sides = 1 + self.objective.compares
+        return Row(np.full(sides, self.tokenizer["eos_id"]), np.full(sides, UNSCORED), np.arange(sides))
 
     def batch(self, rows: Sequence[Row], trim: bool = False) -> Batch:
         """`trim` pads to about the longest row, rather than to `length`."""
+        reference = None
+        if self.objective.compares:
+            reference, rows = np.ravel([row.reference for row in rows]), [side for row in rows for side in _sides(row)]
         sizes = np.array([len(row.ids) for row in rows])
         width = min(self.length, -(-int(sizes.max()) // 16) * 16) if trim else self.length
         real = np.arange(width) < sizes[:, None]
@@ -64,12 +93,25 @@ class Layout:
         ids[real] = np.concatenate([row.ids for row in rows])
         targets = np.concatenate([row.targets for row in rows])
         counts = targets != UNSCORED
-        positions = self._positions(ids, real) if self.packing == "isolated" else None
-        return Batch(ids, np.flatnonzero(real)[counts], targets[counts], None if real.all() else real, positions)
+        positions = self._positions(ids, real, rows) if self.packing == "isolated" else None
+        scored = np.flatnonzero(real)[counts]
+        return Batch(ids, scored, targets[counts], None if real.all() else real, positions, reference)
 
-    def _positions(self, ids: np.ndarray, real: np.ndarray) -> np.ndarray:
+    def _conversations(self, pack: Pack) -> Row:
+        check_ids(pack.ids, self.tokenizer, "the dataset", "pretokenize")
+        ids, ends = pack.ids.astype(np.int64), np.cumsum(pack.sizes)
+        targets = np.roll(np.where(pack.mask | (self.loss_on == "all"), ids, UNSCORED), -1)
+        targets[ends - 1] = UNSCORED
+        row = Row(ids, targets, ends - pack.sizes)
+        return row._replace(reference=[self.reference.of(*side) for side in pack.examples]) if self.reference else row
+
+    def _positions(self, ids: np.ndarray, real: np.ndarray, rows: Sequence[Row]) -> np.ndarray:
         starts = ~real
         starts[:, 1:] |= ids[:, :-1] == self.tokenizer["eos_id"]
+        for of_row, row in zip(starts, rows, strict=True):
+            if row.starts is not None:  # a conversation may have an end token after each turn
+                of_row[: len(row.ids)] = False
+                of_row[row.starts] = True
         columns = np.arange(ids.shape[1])
         return columns - np.maximum.accumulate(starts * columns, axis=1)
 
@@ -97,6 +139,11 @@ class Layout:
         return np.flatnonzero(~self._is_special)
 
 
+def _sides(pair: Row) -> list[Row]:
+    assert pair.starts is not None
+    return list(map(Row, np.split(pair.ids, pair.starts[1:]), np.split(pair.targets, pair.starts[1:])))
+
+
 def check_ids(ids: np.ndarray, tokenizer: TokenizerFacts, holder: str, rule: str) -> None:
     """An id can be wrong in a file that matches its hash. On a GPU it would end the job with no word of the cause."""
     if (highest := int(ids.max(initial=0))) >= tokenizer["vocab_size"]:
@@ -106,5 +153,8 @@ def check_ids(ids: np.ndarray, tokenizer: TokenizerFacts, holder: str, rule: str
         )
 
 
-def training_layout(tokenizer: TokenizerFacts, objective: Objective, training: Training) -> Layout:
-    return Layout(tokenizer, objective, training.sequence_length, training.packing, training.mask_probability)
+def training_layout(
+    tokenizer: TokenizerFacts, objective: Objective, training: Training, reference: Reference | None = None
+) -> Layout:
+    settings = training.sequence_length, training.packing, training.mask_probability, training.loss_on
+    return Layout(tokenizer, objective, *settings, reference)

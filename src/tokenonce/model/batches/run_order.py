@@ -1,6 +1,6 @@
 """All that decides which tokens a run takes at which step, as the planner describes it. This needs no NumPy."""
 
-from typing import TypedDict
+from typing import NotRequired, TypedDict
 
 from tokenonce.config.base import Json
 from tokenonce.store.records import StretchTable
@@ -11,6 +11,7 @@ class RunOrder(TypedDict):
     weights: list[float] | None
     train: Json  # a Training
     stretches: StretchTable | None
+    pairs: NotRequired[bool]  # whether each turn is one
     continues: "Continuation | None"
 
 

@@ -86,10 +86,9 @@ class DocumentSequences:
         return Span(shard, start, start + min(size, self.length))
 
 
-Sequences = PackedSequences | DocumentSequences
-
-
-def training_sequences(dataset: Dataset, length: int, by_source: bool, table: Stretches | None) -> list[Sequences]:
+def training_sequences(
+    dataset: Dataset, length: int, by_source: bool, table: Stretches | None
+) -> list[PackedSequences | DocumentSequences]:
     """The sequences of each source, or of all as one. With a `table`, they keep within documents."""
     sources: Sequence[int | None] = range(len(dataset.sources)) if by_source else [None]
     extents = [dataset.extent("train", source) for source in sources]

@@ -55,9 +55,8 @@ def read_stretch(dataset: Dataset, stretch: np.void) -> np.ndarray:
 
 def stretch_tables(dataset: Dataset, split: SplitName, source: int, length: int) -> Iterator[np.ndarray]:
     """A source's documents as STRETCH_ROWs, a shard at a time. One longer than `length` takes several."""
-    for shard, about in enumerate(dataset.shards):
-        if about["source"] == source:
-            yield _shard_table(dataset, split, length, shard)
+    for shard in dataset.shards_of(source):
+        yield _shard_table(dataset, split, length, shard)
 
 
 def write_stretches(dataset: Dataset, length: int) -> StretchTable:

@@ -122,6 +122,7 @@ def _report(plan: Planner, name: str, record: GateRecord, names: list[str]) -> N
     source, passes = max(sources, key=lambda source: source[1])
     training = plan.config.runs[name].train
     for warning in (
+        *record.get("warnings", ()),
         tightness(record["peak_bytes"], hardware),
         hardware["memory"] and not record["needs"]["moments"] and UNCOUNTED,
         plan.on_slurm and unchecked_size(record["state_bytes"], hardware),

@@ -4,6 +4,7 @@ from tokenonce.model.batches.run_order import RunOrder
 from tokenonce.plan.planner import Planner
 from tokenonce.plan.runs.continuing import same_parts
 from tokenonce.plan.runs.gate import data_of, gate
+from tokenonce.plan.runs.reference import has_reference
 
 
 def run_order(plan: Planner, name: str) -> RunOrder | None:
@@ -11,7 +12,8 @@ def run_order(plan: Planner, name: str) -> RunOrder | None:
     run, data = plan.config.runs[name], data_of(plan, name)
     if not (run.train and data):
         return None
-    passed = gate(plan, name, trained=True) if run.train.packing == "documents" else None
+    has_table = run.train.packing == "documents" or any("chat" in shard for shard in data.record["shards"])
+    passed = gate(plan, name, trained=True) if has_table else None
     order: RunOrder = {
         "dataset": data.record["key"],
         "weights": data.weights,
@@ -19,6 +21,8 @@ def run_order(plan: Planner, name: str) -> RunOrder | None:
         "stretches": passed["stretches"] if passed else None,
         "continues": None,
     }
+    if has_reference(plan, name):
+        order["pairs"] = True
     if not run.continues:
         return order
     parent = str(run.model.run)

@@ -22,6 +22,7 @@ from tokenonce.plan.runs.answers import Scores, shown_metrics, task_scores
 from tokenonce.plan.runs.checksums import has_checksums
 from tokenonce.plan.runs.gate import data_of
 from tokenonce.plan.runs.hardware import hardware_of
+from tokenonce.plan.runs.reference import has_reference, reference_files, reference_keys
 from tokenonce.plan.runs.scoring_fit import ranks_worth, resources_for, scoring_fit
 from tokenonce.plan.runs.weights import final_model
 from tokenonce.plan.steps import Step, Subject
@@ -114,10 +115,13 @@ def _validation_item(plan: Planner, name: str, origin: Origin) -> ValidationItem
     if not (data and tokenizer):
         return None
     training = last_training(plan.config.runs, name)
-    layout = {"length": training.sequence_length, **training.keyed("packing", "mask_probability")} if training else {}
-    key = make_key("validation", models.content(origin), data.record["key"], models.tokenizer_key(tokenizer), layout)
+    settings = ("packing", "mask_probability", "loss_on")
+    layout = {"length": training.sequence_length, **training.keyed(*settings)} if training else {}
+    parts: list[object] = [models.content(origin), data.record["key"], models.tokenizer_key(tokenizer), layout]
+    if training and has_reference(plan, name):
+        parts += [reference_keys(plan, name), training.beta]
     return {
-        "key": _key_in_precision(plan, name, key),
+        "key": _key_in_precision(plan, name, make_key("validation", *parts)),
         "type": "validation",
         "dataset": data.record["key"],
         "tokenizer": tokenizer,
@@ -133,6 +137,12 @@ def _validation(plan: Planner, name: str, origin: Origin, score: Callable[[Item]
     if not (data and item):
         plan.later(Step("evaluate", Subject("run", name)))
         return None
+    if has_reference(plan, name) and not _has(plan, item):
+        reference, training = reference_files(plan, name), last_training(plan.config.runs, name)
+        if not (reference and training):
+            plan.later(Step("evaluate", Subject("run", name)))
+            return None
+        item["reference"], item["beta"] = reference, training.beta
     if not (record := score(item)):
         return None
     by_source = {

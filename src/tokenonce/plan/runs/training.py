@@ -13,6 +13,7 @@ from tokenonce.plan.runs.checks import may_train
 from tokenonce.plan.runs.continuing import continued, warn_of_jump, warn_of_replay
 from tokenonce.plan.runs.gate import data_of, gate
 from tokenonce.plan.runs.hardware import hardware_of
+from tokenonce.plan.runs.reference import has_reference, reference_files
 from tokenonce.plan.runs.weights import (
     KnownModel,
     building_key,
@@ -141,8 +142,10 @@ def _item(plan: Planner, name: str) -> train.Item | None:
         warn_of_replay(plan, name)
         warn_of_jump(plan, name)
     if not (is_ready and run.train and key and start and data and tokenizer and passed and schedule):
+        if has_reference(plan, name):
+            plan.later(Step("reference", Subject("run", name)))
         return None
-    return {
+    item: train.Item = {
         "key": key,
         "model": start.origin,
         "tokenizer": tokenizer,
@@ -158,3 +161,7 @@ def _item(plan: Planner, name: str) -> train.Item | None:
         "rates": asdict(schedule),
         "continued": taken_over,
     }
+    if not has_reference(plan, name):
+        return item
+    reference = reference_files(plan, name)
+    return None if reference is None else {**item, "reference": reference}

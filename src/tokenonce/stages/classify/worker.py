@@ -11,7 +11,7 @@ def open_worker(job: Job) -> Worker:
     settings: Settings = job.settings
     device, ranks = local_ranks(settings["gpus_per_node"])
     if is_rank() or ranks == 1:
-        from tokenonce.stages.classify.rank import Rank  # a process that only starts ranks needs no transformers
+        from tokenonce.stages.classify.rank import open_rank  # a process that only starts ranks needs no transformers
 
-        return Rank(job).classify
+        return open_rank(job)
     return launching_worker(job, "classify", device, ranks, "lower the score's `max_length`")

@@ -5,7 +5,7 @@ from typing import Literal, NotRequired, TypedDict
 from tokenonce.config.training import Precision
 from tokenonce.job.job import Item as JobItem
 from tokenonce.model.origin import Origin
-from tokenonce.store.records import Files, TaskType, TokenizerFacts
+from tokenonce.store.records import Files, StoredFile, TaskType, TokenizerFacts
 
 
 class Settings(TypedDict):
@@ -24,6 +24,7 @@ class RowSettings(TypedDict, total=False):
     length: int
     packing: str
     mask_probability: float
+    loss_on: str
 
 
 class ValidationItem(JobItem):
@@ -31,6 +32,8 @@ class ValidationItem(JobItem):
     dataset: str  # its record's key
     tokenizer: TokenizerFacts
     layout: RowSettings
+    reference: NotRequired[list[StoredFile]]  # for pairs, as in training
+    beta: NotRequired[float]
 
 
 class TaskToScore(TypedDict):

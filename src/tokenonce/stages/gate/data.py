@@ -80,7 +80,7 @@ def _less_than_a_batch(dataset: Dataset, mixture: Mixture, name: str) -> str:
     needs = f"one batch needs {rows * length:,} ({rows:,} sequences of {length:,})"
     if not tokens:
         return f"{has}: it is empty, and {needs}. Check that its sources hold text, and that cleaning keeps it."
-    if mixture.training.packing == "documents":
+    if mixture.training.packing == "documents" or dataset.has_conversations():
         needs = f"one batch needs {rows:,} sequences, where they make {mixture.sequences:,}"
     elif tokens >= rows * length:
         needs += f", each from one source, where they make {mixture.sequences:,}"

@@ -10,7 +10,7 @@ from tokenonce.model.memory.hardware import Division, Hardware, describe_gpu, di
 from tokenonce.model.memory.machine import gpus_per_node, has_bf16, precision_on
 from tokenonce.model.memory.needs import training_needs
 from tokenonce.model.scorer import Scorer
-from tokenonce.store.records import TrainingCost, TrainingNeeds
+from tokenonce.store.records import Moment, TrainingCost, TrainingNeeds
 
 COMPILED_SHARE = 0.5  # of the activations that a compiled model keeps at the least, since it fuses operations
 MOST_NODES = 1024
@@ -119,8 +119,16 @@ class Forecast:
         traced = Execution.restore(execution.keyed("activation_checkpointing", "attention", "experts"))
         if (traced, is_sharded) not in self._needs:
             needs = training_needs(self.outline, self.training, traced, self.hardware, is_sharded)
-            self._needs[traced, is_sharded] = needs
+            self._needs[traced, is_sharded] = _for_pairs(needs) if self.outline.objective.compares else needs
         return self._needs[traced, is_sharded]
+
+
+def _for_pairs(needs: TrainingNeeds) -> TrainingNeeds:
+    """A micro-batch counts pairs, of two rows each."""
+    moments: list[Moment] = [
+        {**moment, "row": 2 * moment["row"], "chunked_row": 2 * moment["chunked_row"]} for moment in needs["moments"]
+    ]
+    return {**needs, "moments": moments, "chunk_rows": needs["chunk_rows"] / 2}
 
 
 def check_training(outline: Scorer, training: Training, execution: Execution, hardware: Hardware) -> TrainingCost:

@@ -12,8 +12,9 @@ from tokenonce.config.training import Execution, Training
 from tokenonce.data.dataset import stored_dataset
 from tokenonce.job.job import Job
 from tokenonce.job.stages import Worker
-from tokenonce.model.batches.mixture import open_mixture
-from tokenonce.model.batches.stretches import write_stretches
+from tokenonce.model.batches.mixture import open_mixture, write_table
+from tokenonce.model.origin import objective_in
+from tokenonce.stages.gate.conversations import check_conversations
 from tokenonce.stages.gate.data import check_data, check_small_files, check_tokenizer
 from tokenonce.stages.gate.item import ChecksumsItem, Item, ScoringItem
 from tokenonce.store.checksums import Group, store_checksums
@@ -44,9 +45,12 @@ def _check_run(job: Job, item: Item) -> None:
     facts: Json = {}
     if training:
         dataset = stored_dataset(job.store, item["dataset"])
-        stretches = write_stretches(dataset, training.sequence_length) if training.packing == "documents" else None
-        mixture = open_mixture(dataset, item["weights"], training, stretches)
-        facts = {**check_data(dataset, mixture, item), "stretches": stretches}
+        pairs = objective_in(item["model"]).compares
+        stretches = write_table(dataset, training, pairs)
+        if stretches and "packs" in stretches:
+            facts["warnings"] = check_conversations(dataset, stretches["packs"], item["names"], training)
+        mixture = open_mixture(dataset, item["weights"], training, stretches, pairs)
+        facts |= {**check_data(dataset, mixture, item), "stretches": stretches}
         check_small_files(dataset)
         files = {"stretches": stretches["file"]} if stretches else {}
     # Only now, so that a refusal of the data does not wait for torch.

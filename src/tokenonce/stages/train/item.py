@@ -6,7 +6,7 @@ from tokenonce.config.base import Json
 from tokenonce.job.job import Item as JobItem
 from tokenonce.model.origin import Origin
 from tokenonce.store.course import Course
-from tokenonce.store.records import StretchTable, TokenizerFacts, TrainingNeeds
+from tokenonce.store.records import StoredFile, StretchTable, TokenizerFacts, TrainingNeeds
 
 
 class Settings(TypedDict):
@@ -28,6 +28,7 @@ class Item(JobItem):
     train: Json  # a Training
     execution: Json  # an Execution
     gpus_per_node: int | None
+    reference: NotRequired[list[StoredFile]]  # for pairs: the log-probabilities of each shard
     needs: NotRequired[TrainingNeeds]  # as the gate found them
     memory_per_gpu: NotRequired[int | None]  # as the user stated it
     # A job that an earlier release queued has none of the rest.

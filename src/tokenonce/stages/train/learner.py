@@ -42,12 +42,12 @@ class Learner:
             return self.placed.wrapped(**as_tensors(batch, device))
 
     def step(self, number: int, batches: list[Batch], rate: float) -> tuple[Tensor, Tensor]:
-        """Gives this rank's part of the step's mean loss, and the norm of the whole gradient."""
+        """Gives this rank's part of the step's mean loss and of any other figures, and the whole gradient's norm."""
         total, norm = self._take_gradient(number, batches)
         # A step that overflows fp16 is taken again with half the scale. Skipping it would leave its batch unlearnt.
         while self.precision == "fp16" and not norm.isfinite():
             scale = self.scaler.get_scale()
-            if scale <= LEAST_SCALE or self.ranks.any(not total.isfinite()):
+            if scale <= LEAST_SCALE or self.ranks.any(not total[0].isfinite()):
                 return total, norm
             self.scaler.update(scale / 2)
             self.optimizer.zero_grad()
@@ -90,14 +90,14 @@ class Learner:
 
     def _take_gradient(self, number: int, batches: list[Batch]) -> tuple[Tensor, Tensor]:
         self._seed_dropout(number)
-        # Each token weighs the same, whichever rank and micro-batch it is in.
-        scored = self.ranks.sum(torch.tensor(sum(len(batch.targets) for batch in batches))).clamp(min=1)
-        total = torch.zeros((), device=self.ranks.device)
+        # Each token or pair weighs the same, whichever rank and micro-batch it is in.
+        counted = self.ranks.sum(torch.tensor(sum(batch.counted for batch in batches))).clamp(min=1)
+        total = torch.zeros(1, device=self.ranks.device)
         for batch in batches:
             with self.placed.accumulating(last=batch is batches[-1]):
-                part = self.loss(batch) / scored
-                self.scaler.scale(part * self.ranks.count).backward()  # DDP and FSDP divide by the ranks
-            total += part.detach()
+                part = self.loss(batch).view(-1) / counted
+                self.scaler.scale(part[0] * self.ranks.count).backward()  # DDP and FSDP divide by the ranks
+            total = total + part.detach()
         self.scaler.unscale_(self.optimizer)
         gradients = [weight.grad for weight in self.scorer.parameters() if weight.grad is not None]
         return total, whole(nn.utils.get_total_norm(gradients))
@@ -111,7 +111,7 @@ class Learner:
 
 
 def make_learner(placed: Placed, training: Training, precision: str, ranks: Ranks) -> Learner:
-    placed.scorer.loss = TrainingLoss(training.z_loss)
+    placed.scorer.loss, placed.scorer.beta = TrainingLoss(training.z_loss), training.beta
     optimizer = make_optimizer(placed.scorer.model, training, precision, replicated=ranks.count > 1)
     scaler = torch.amp.GradScaler(ranks.device.type, enabled=precision == "fp16")
     return Learner(placed, optimizer, scaler, training, precision, ranks)

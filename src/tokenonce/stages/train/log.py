@@ -71,7 +71,9 @@ def open_log(job: Job, item: Item, folder: Path, done: int, steps: int, is_copie
 def _summary(line: Json) -> str:
     parts = [
         f"loss {line['loss']:.4f}",
-        f"perplexity {math.exp(min(line['loss'], 30)):,.1f}",
+        f"reward margin {line['reward_margin']:.3f}, accuracy {line['reward_accuracy']:.0%}"
+        if "reward_margin" in line
+        else f"perplexity {math.exp(min(line['loss'], 30)):,.1f}",
         f"{line['tokens_per_second']:,.0f} tokens/s",
         *([f"MFU {line['mfu']:.1%}"] if "mfu" in line else []),
         *([f"validation loss {line['validation_loss']:.4f}"] if "validation_loss" in line else []),

@@ -14,7 +14,8 @@ from tokenonce.job.events import Progress
 from tokenonce.job.job import Job
 from tokenonce.model.device import explaining_memory
 from tokenonce.model.factory import describe
-from tokenonce.model.ranks import joined
+from tokenonce.model.preference import FIGURES
+from tokenonce.model.ranks import JOINING_SECONDS, joined
 from tokenonce.model.validation import validation_sums
 from tokenonce.stages.train.feed import read_ahead, shares
 from tokenonce.stages.train.fit import shrinking
@@ -25,7 +26,6 @@ from tokenonce.stages.train.start import LOG
 from tokenonce.store.files import remove
 
 CHECKPOINT_SECONDS = 15 * 60
-JOINING_SECONDS = 120  # the other ranks may still be importing torch
 LESS_MEMORY = (
     "Under the run's `execution`, lower `micro_batch_size`, or set `activation_checkpointing: true` or "
     "`sharding: fsdp`. The run then resumes."
@@ -67,6 +67,7 @@ def _take_steps(session: Session, should_stop: Callable[[], bool], progress: Pro
     if ranks.leads:
         progress.expect(last_step, done=reached.step)
     _settle_start(session, progress)
+    has_masks = session.dataset.has_conversations()
     mine = (ranks.rank, ranks.count, session.fit.micro_batch_size, session.trim)
     with closing(read_ahead(shares(session.mixture, session.layout, reached.drawn, *mine))) as feed:
         for step in range(reached.step + 1, last_step + 1):
@@ -77,17 +78,21 @@ def _take_steps(session: Session, should_stop: Callable[[], bool], progress: Pro
             part, norm = learner.step(reached.before + step, share.batches, rate)
             overdue = not execution.checkpoint_every and time.monotonic() - session.clock > CHECKPOINT_SECONDS
             # One exchange, so that all ranks log, save and stop at the same step.
-            news = torch.tensor([share.tokens, should_stop(), overdue], dtype=torch.float64, device=ranks.device)
-            loss, tokens, stop, due = ranks.sum(torch.cat([part.double()[None], news])).tolist()
+            counts = share.tokens, sum(len(batch.targets) for batch in share.batches)
+            news = torch.tensor([*counts, should_stop(), overdue], dtype=torch.float64, device=ranks.device)
+            loss, *figures, tokens, trained, stop, due = ranks.sum(torch.cat([part.double(), news])).tolist()
             learner.check_step(step, loss, norm.item())
             reached.step, reached.drawn = step, share.drawn
             reached.tokens += int(tokens)
+            reached.trained_tokens += int(trained)
             meter.end_step(int(tokens))
             ends, is_kept = bool(stop) or step == last_step, step in keeper.states
             progress.advance(1, note=f"loss {loss:.4f}, {meter.tokens_per_second:,.0f} tokens/s")
             reached.last_line = None
             if is_kept or _is_logged(session, step):
                 line = {"step": step, "loss": loss, "learning_rate": rate, "tokens": reached.tokens}
+                line |= {"trained_tokens": reached.trained_tokens} if has_masks else {}
+                line |= dict(zip(FIGURES, figures, strict=False))
                 line |= meter.read() | {"ranks": ranks.count, "gradient_norm": norm.item()}
                 reached.last_line = line | {"micro_batch_size": session.fit.micro_batch_size}
                 _log(session, reached.last_line)
@@ -151,9 +156,11 @@ def _validate_if_owed(session: Session, progress: Progress) -> None:
     learner.scorer.eval()
     mine = (session.fit.micro_batch_size, session.trim, ranks.rank, ranks.count)
     with progress.pausing("validation"):
-        loss, tokens = ranks.sum(validation_sums(learner.loss, session.dataset, session.layout, *mine)).sum(0).tolist()
+        sums = ranks.sum(validation_sums(learner.loss, session.dataset, session.layout, *mine))
+    loss, count, *figures = sums.sum(0).tolist()
     learner.scorer.train()
     learner.placed.reshard()
     if session.log:
-        session.log.write(line | ({"validation_loss": loss / tokens} if tokens else {}))
+        named = zip(("loss", *FIGURES), (loss, *figures), strict=False)
+        session.log.write(line | {f"validation_{name}": total / count for name, total in named if count})
     session.reached.unlogged = None

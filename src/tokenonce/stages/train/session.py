@@ -16,6 +16,7 @@ from tokenonce.config.training import Execution, Training
 from tokenonce.data.dataset import Dataset, stored_dataset
 from tokenonce.job.job import Job
 from tokenonce.model.batches.mixture import Mixture, Place, open_mixture, places_after
+from tokenonce.model.batches.reference import Reference
 from tokenonce.model.batches.rows import Layout, training_layout
 from tokenonce.model.device import DTYPES, choose_precision, device_name
 from tokenonce.model.origin import objective_in
@@ -38,6 +39,7 @@ class Reached:
     drawn: list[int]
     step: int = 0
     tokens: int = 0
+    trained_tokens: int = 0  # of those, the ones that had a loss. An older checkpoint does not say.
     device_seconds: float = 0  # wall time, times the ranks
     checked: bool = True  # whether all its data was checked as it was read. An older checkpoint does not say.
     unlogged: Json | None = None  # the step's line for the log, while that waits for its validation
@@ -80,8 +82,10 @@ def resume(job: Job, item: Item, folder: Path, ranks: Ranks) -> Session:
     clock = time.monotonic()
     training, execution = Training.restore(item["train"]), Execution.restore(item["execution"])
     dataset = stored_dataset(job.store, item["dataset"])
-    layout = training_layout(item["tokenizer"], objective_in(item["model"]), training)
-    mixture = open_mixture(dataset, item["weights"], training, item["stretches"])
+    objective = objective_in(item["model"])
+    reference = Reference(dataset, item["reference"]) if objective.compares else None
+    layout = training_layout(item["tokenizer"], objective, training, reference)
+    mixture = open_mixture(dataset, item["weights"], training, item["stretches"], objective.compares)
     precision, fit = choose_precision(training.precision, ranks.device), choose_fit(item, folder, ranks)
     start, keeper, continued = (
         find_start(job, item, folder, ranks),

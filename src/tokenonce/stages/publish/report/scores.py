@@ -4,6 +4,7 @@ from tokenonce.config.base import Json
 
 # In the order shown, and whether more is better.
 METRICS = {"accuracy": True, "accuracy_norm": True, "loss": False, "perplexity": False, "bits_per_byte": False}
+METRICS |= {"reward_accuracy": True, "preference_loss": False}
 PER_TOKEN = ("loss", "perplexity")
 
 

@@ -1,0 +1,54 @@
+"""Whether a source's conversations can teach a model to answer, and to stop."""
+
+from tokenonce.config.errors import UserError
+from tokenonce.config.training import Training
+from tokenonce.data.dataset import Dataset
+from tokenonce.store.records import PackCounts
+
+
+def check_conversations(dataset: Dataset, counts: list[PackCounts], names: list[str], training: Training) -> list[str]:
+    """Refuse a source that teaches nothing, and give a warning for each lesser fault."""
+    warnings = []
+    for source, (name, found) in enumerate(zip(names, counts, strict=True)):
+        if found["examples"]:
+            facts = [dataset.shards[shard]["chat"] for shard in dataset.shards_of(source)]
+            turns, unstopped = sum(chat["turns"] for chat in facts), sum(chat["unstopped"] for chat in facts)
+            what = "pairs" if facts[0]["pairs"] else "conversations"
+            whole = f"the {found['examples']:,} {what} of '{name}'"
+            warnings += _about_masks(found, whole)
+            warnings += _about_lengths(found, whole, training.sequence_length)
+            warnings += _about_stops(turns, unstopped, name)
+    return warnings
+
+
+def _about_masks(found: PackCounts, whole: str) -> list[str]:
+    cure = "Check that the assistant's turns have the role `assistant`; `tokenonce inspect --document 0` shows a mask."
+    if found["untrained"] == found["examples"]:
+        raise UserError(f"the mask is empty in all of {whole}, so there is nothing to learn. {cure}")
+    return [f"the mask is empty in {found['untrained']:,} of {whole}, which are left out."] * bool(found["untrained"])
+
+
+def _about_lengths(found: PackCounts, whole: str, length: int) -> list[str]:
+    cure = f"A `sequence_length` of {found['longest']:,} would hold the longest."
+    if found["untrained"] + found["too_long"] == found["examples"]:
+        raise UserError(f"in all of {whole}, the answer starts beyond the {length:,} tokens of a sequence. {cure}")
+    if not (longer := found["cut"] + found["too_long"]):
+        return []
+    fates = {
+        f"{found['cut']:,} lose their end, and with it the token that stops the answer": found["cut"],
+        f"{found['too_long']:,} are left out, since nothing of an answer would remain": found["too_long"],
+    }
+    return [f"{longer:,} of {whole} are longer than {length:,} tokens: {'; '.join(filter(fates.get, fates))}. {cure}"]
+
+
+def _about_stops(turns: int, unstopped: int, name: str) -> list[str]:
+    if turns and unstopped == turns:
+        raise UserError(
+            f"no answer of '{name}' ends in a stop token, so the model would never learn to stop. The chat template "
+            "must end the assistant's turn with one of the tokenizer's special tokens, such as `{{ eos_token }}`. "
+            "Give the tokenizer a `chat_template` that does, or use the tokenizer that the template was made for."
+        )
+    never = (
+        f"{unstopped:,} of the {turns:,} answers of '{name}' end in no stop token, so they teach nothing of stopping"
+    )
+    return [f"{never}. Some templates stop only at the next turn."] * bool(unstopped)
