@@ -70,6 +70,8 @@ PINNED = {
         "seed": 0,
         "packing": "packed",
         "mask_probability": 0.15,
+        "loss_on": "assistant",
+        "beta": 0.1,
         "max_repeats": None,
     },
     cleaning.Step: {"enabled": True},
@@ -156,4 +158,5 @@ def test_the_gate_takes_an_absent_execution_setting_for_off():
 
 
 def test_validation_fills_in_the_defaults_that_its_key_left_out():
-    assert defaults(Layout) == {name: PINNED[Training][name] for name in ("packing", "mask_probability")}, WHY
+    pinned = {name: PINNED[Training][name] for name in ("packing", "mask_probability", "loss_on")}
+    assert defaults(Layout) == pinned | {"reference": None}, WHY

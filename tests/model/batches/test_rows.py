@@ -9,7 +9,7 @@ TOKENIZER = {"vocab_size": 1000, "start_id": 0, "pad_id": 1, "eos_id": 2, "mask_
 
 def test_masking_is_80_10_10_and_spares_special_tokens():
     tokens = np.random.default_rng(0).integers(0, 50, 400_000)
-    ids, targets = Layout(TOKENIZER, MASKED, len(tokens)).row(tokens, mask_key=1)
+    ids, targets, *_ = Layout(TOKENIZER, MASKED, len(tokens)).row(tokens, mask_key=1)
     chosen = targets != UNSCORED
     assert not chosen[tokens < 5].any()
     assert (ids == tokens)[~chosen].all() and (targets == tokens)[chosen].all()
