@@ -2,6 +2,7 @@
 
 import html
 import json
+import math
 import re
 
 import pytest
@@ -105,6 +106,7 @@ def test_what_where_leaves_out_is_a_loss_with_examples(scored):
     assert source["dropped"] == {"duplicate": 3, "unselected": len(outside), "unscored": 4}
     assert source["lost"]["unselected"]["tokens"] == sum(map(len, ids_of(outside)))
     assert source["read"] == source["documents"] + sum(source["dropped"].values())
+    assert "No document was dropped as 'contaminated'." in inspect(scored, "main", "--dropped", "contaminated")
     found = inspect(scored, "main", "--dropped", "unscored", "--json")["dropped"]
     assert [(one["line"], one["scores"]["edu"], one["scores"]["p"]) for one in found] == [
         (line, None, record["meta"]["p"]) for line, record in enumerate(scored.records[:4], 1)
@@ -118,6 +120,7 @@ def test_what_where_leaves_out_is_a_loss_with_examples(scored):
         (["--threshold", 1], "--threshold needs --score"),
         (["--score", "edu", "--threshold", "nan"], "finite number"),
         (["--score", "edu", "--dropped"], "does not go with --dropped"),
+        (["--dropped", "--split", "train"], "--dropped does not go with --split"),
     ],
 )
 def test_mistakes_are_refused(scored, arguments, message):
@@ -147,3 +150,25 @@ def test_the_manifest_waits_for_unused_scores_and_the_report_reads_few_shards(tm
         r"(\d+) documents have it, and \d+ have none, in 1 of its", (tmp_path / "results/report.html").read_text()
     )
     assert 0 < int(counted[1]) < 116 and not project.settle()
+
+
+def test_infinite_scores_stay_json_and_damaged_ones_are_not_shown(project):
+    config, records = scored_corpus(project, 20)
+    for number, record in enumerate(records):
+        record |= {"edu": [-math.inf, math.inf, number, number][number % 4], "rare": max(number - 15, 0)}
+    write_records(project, records)
+    config["sources"]["docs"]["scores"] = {name: {"field": name} for name in ("edu", "rare")}
+    config["datasets"]["main"]["where"] = {"edu": {"top": 0.25}}
+    project.configure(config)
+    project.settle()
+    assert project.documents() == ids_of(records[1::4])
+    assert "Infinity" not in (project.folder / "results" / MANIFEST).read_text()
+    edu, rare = inspect(project, "--json")["scores"]
+    assert edu["figures"]["min"] == -edu["figures"]["max"] < -1e308
+    assert [edu["histogram"][at]["documents"] for at in (0, -1)] == [5, 5]
+    assert (rare["threshold"]["min"], rare["threshold_from"]) == (1, "second-lowest score")
+    assert "marks the second-lowest score" in (project.folder / "results/report.html").read_text()
+    path = project.folder / "store" / project.result(MANIFEST)["shards"][0]["scores"]["rare"]["file"]["path"]
+    path.chmod(0o644)
+    path.write_bytes(path.read_bytes()[:-1] + b"\x7f")
+    assert "is damaged. Run `tokenonce verify --set-aside`" in inspect(project, ok=False)

@@ -12,6 +12,7 @@ from tokenonce.job import savepoint
 from tokenonce.stages.assemble.top import TopSearch
 
 SCORES = {"edu": {"field": "edu"}, "p": {"field": "meta.p"}, "commas": {"function": "mine:commas"}}
+MANIFEST = "datasets/main/manifest.json"
 SCORING = {"score_documents", "pretokenize", "clean", "cut", "dedup"}
 
 
@@ -110,6 +111,28 @@ def test_all_selections_validate_on_the_same_documents(project, corpus):
         assert project.documents(split="validation") == held_out != []
 
 
+def test_the_end_of_a_source_of_one_document_validates_even_if_it_is_left_out(project, corpus):
+    config, records = corpus
+    write_records(project, [{"text": " ".join(prose(20)), "edu": 1}], "book.jsonl")
+    config["sources"]["book"] = {"path": "book.jsonl", "scores": {"edu": SCORES["edu"]}}
+    everything = select(project, config, {}, sources=["docs", "book"], validation=0.2)
+    held_out, amounts = project.documents(split="validation"), project.result(MANIFEST)["validation"]
+    good = ids_of(record for record in records if record["edu"] >= 2)
+    assert select(project, config, {"edu": {"min": 2}}) == [ids for ids in everything if ids in good]
+    manifest = project.result(MANIFEST)
+    assert (project.documents(split="validation"), manifest["validation"]) == (held_out, amounts)
+    assert manifest["sources"][1]["lost"]["unselected"]["tokens"] == len(everything[-1])
+    assert any("nothing of 'book'" in notice and "`tokenonce inspect main`" in notice for notice in project.notices)
+
+
+@pytest.mark.parametrize(
+    "ends, kept", [({"min": 1e-50}, [1, 2, 3, 4]), ({"min": 3.00000001}, [4]), ({"max": 0.99999999}, [0])]
+)
+def test_an_end_just_beside_a_value_leaves_that_out(project, corpus, ends, kept):
+    config, records = corpus
+    assert select(project, config, {"edu": ends}) == ids_of(record for record in records if record["edu"] in kept)
+
+
 def test_duplicates_go_first_and_are_found_once_for_all_thresholds(project, corpus):
     config, records = corpus
     write_records(project, [*records, *records[:40]])
@@ -124,9 +147,11 @@ def test_documents_without_a_score_are_left_out_and_counted(project, corpus):
     config, records = corpus
     del records[0]["edu"]
     records[1]["edu"], records[2]["edu"], records[3]["edu"], records[4]["edu"] = None, "", " 3.5", True
+    records[5]["edu"] = "FALSE"
     write_records(project, records)
     assert select(project, config, {"edu": {"max": 9}}) == ids_of(records[3:])
     assert any("3 documents of 'docs' lack a score" in notice for notice in project.notices)
+    assert any("`tokenonce inspect main --dropped unscored`" in notice for notice in project.notices)
 
 
 def test_a_range_may_apply_to_some_sources_only(project, corpus):

@@ -63,8 +63,9 @@ def _check(arguments: argparse.Namespace) -> None:
             raise UserError(f"--{option} needs {' or '.join(f'--{other}' for other in others)}.")
     if "output" in given and given & {"count", "seed"}:
         raise UserError("--output writes all dropped documents, so it takes no --count or --seed. --json gives a draw.")
-    if "score" in given and (other := given & {"dropped", "document", "split"}):
-        raise UserError(f"--score does not go with --{min(other)}. Give one of them.")
+    for option in ("score", "dropped"):
+        if option in given and (other := given & {"dropped", "document", "split"} - {option}):
+            raise UserError(f"--{option} does not go with --{min(other)}. Give one of them.")
     if not math.isfinite(arguments.threshold or 0) or not (arguments.near or 0) >= 0:
         raise UserError("--threshold should be a finite number, and --near one of 0 or more.")
     if "count" in given and arguments.count < 1:

@@ -195,6 +195,8 @@ def split_bounds(
     ends = index["end"].astype(np.int64)
     starts = np.concatenate([[0], ends])[:-1]
     divided = fates == Fate.DIVIDED
+    if split == "validation" and divide_at:  # `where` takes only the part that trains
+        divided |= np.isin(fates, (Fate.UNSELECTED, Fate.UNSCORED))
     if split and divide_at:
         (ends if split == "train" else starts)[divided] = starts[divided] + divide_at
     rows = np.flatnonzero(divided | (fates == Fate[split.upper()] if split else fates <= Fate.VALIDATION))

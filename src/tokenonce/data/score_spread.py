@@ -4,18 +4,19 @@ Duplicates are left out, as they are before `where` applies. Memory does not gro
 """
 
 import math
-import sys
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NotRequired, TypedDict
 
 import numpy as np
 
+from tokenonce.config.errors import UserError
 from tokenonce.data.dataset import Dataset, Fate
 from tokenonce.data.draw import Draw
 from tokenonce.data.histogram import bin_edges, bins_of
-from tokenonce.data.scores import is_within, shard_scores
+from tokenonce.data.scores import LARGEST, is_within, shard_scores
 from tokenonce.store.damage import missing
+from tokenonce.store.keys import file_sha256
 from tokenonce.store.records import AppliedRange, ScoreRange, ScoreSlice
 
 MOST_SAMPLED = 1 << 20  # scores, for the percentiles
@@ -48,7 +49,7 @@ class Spread(TypedDict):
     documents: int  # that have the score
     unscored: int
     figures: dict[str, float]  # the lowest, some percentiles and the highest
-    threshold: Threshold | None  # None only if no document has a finite score
+    threshold: Threshold | None  # None only if no document has the score
     histogram: list[Bin]
     sides: list[Side]
 
@@ -57,6 +58,7 @@ class Spread(TypedDict):
 class ScoredShards:
     dataset: Dataset
     slices: Mapping[int, ScoreSlice]  # by the shard's number
+    _sound: set[str] = field(default_factory=set, init=False)  # the files that have been hashed
 
     def spread(self, threshold: Threshold | None, count: int, seed: str, near: float = math.inf) -> Spread:
         """Without a threshold, the median is one. Examples lie no further than `near` from it."""
@@ -71,28 +73,32 @@ class ScoredShards:
             above_lowest = float(sample[sample > lowest].min(initial=highest))
             threshold = {"min": max(found["figures"]["p50"], above_lowest), "max": None, "top": None}
         found["threshold"] = threshold
-        self._divide(found, threshold, bin_edges(sample, lowest, highest), [Draw(count, seed + s) for s in "<=>"], near)
+        finite = sample[abs(sample) < LARGEST]
+        edges = bin_edges(finite if len(finite) else sample, lowest, highest)
+        self._divide(found, threshold, edges, [Draw(count, seed + side) for side in "<=>"], near)
         return found
 
     def scores(self, shard: int) -> np.ndarray:
         """For each row of its index."""
-        store, scores = self.dataset.store, self.slices[shard]
-        if not store.holds(scores["file"]):
-            raise missing(store, scores["file"])
-        return shard_scores(store, scores, self.dataset.index(shard))
+        store, file = self.dataset.store, self.slices[shard]["file"]
+        if not store.holds(file):
+            raise missing(store, file)
+        if file["sha256"] not in self._sound and file_sha256(store.path(file)) != file["sha256"]:
+            raise UserError(f"{store.path(file)} is damaged. Run `tokenonce verify --set-aside`, and then snakemake.")
+        self._sound.add(file["sha256"])
+        return shard_scores(store, self.slices[shard], self.dataset.index(shard))
 
     def _survey(self, found: Spread) -> tuple[np.ndarray, float, float]:
-        """Count the documents. Gives finite scores at even distances, and the lowest and highest of all."""
+        """Count the documents. Gives scores at even distances, and the lowest and highest of all."""
         stride = -(-sum(self.dataset.shards[shard]["documents"] for shard in self.slices) // MOST_SAMPLED)
-        sample, seen, lowest, highest = [np.empty(0)], 0, math.inf, -math.inf
+        sample, lowest, highest = [np.empty(0)], math.inf, -math.inf
         for shard in self.slices:
             values = self.scores(shard)[self.dataset.fates(shard) != Fate.DUPLICATE]
-            unscored, finite = int(np.isnan(values).sum()), values[np.isfinite(values)]
-            found["unscored"] += unscored
-            found["documents"] += len(values) - unscored
-            sample.append(finite[-seen % stride :: stride].copy())
-            seen += len(finite)
-            lowest, highest = float(finite.min(initial=lowest)), float(finite.max(initial=highest))
+            known = values[~np.isnan(values)]
+            sample.append(known[-found["documents"] % stride :: stride].copy())
+            found["unscored"] += len(values) - len(known)
+            found["documents"] += len(known)
+            lowest, highest = float(known.min(initial=lowest)), float(known.max(initial=highest))
         return np.concatenate(sample), lowest, highest
 
     def _divide(
@@ -120,7 +126,7 @@ class ScoredShards:
         for shard, numbers in draw.drawn():
             rows, values = self._sides(shard, threshold)[side]
             for at in np.flatnonzero(_is_near(values, threshold, near))[numbers]:
-                yield {"shard": shard, "row": int(rows[at]), "score": finite_score(values[at])}
+                yield {"shard": shard, "row": int(rows[at]), "score": float(values[at])}
 
     def _sides(self, shard: int, threshold: Threshold) -> list[tuple[np.ndarray, np.ndarray]]:
         """The rows and scores that are BELOW, WITHIN and ABOVE."""
@@ -145,9 +151,10 @@ def threshold_of(applied: AppliedRange) -> Threshold:
     return {**threshold, "least_hash": applied["least_hash"]} if applied["least_hash"] else threshold
 
 
-def finite_score(score: float) -> float:
-    """JSON has no infinity."""
-    return max(min(float(score), sys.float_info.max), -sys.float_info.max)
+def default_text(spread: Spread) -> str:
+    """What the threshold is, where none was given."""
+    is_median = not spread["threshold"] or spread["threshold"]["min"] == spread["figures"]["p50"]
+    return "median" if is_median else "second-lowest score"
 
 
 def side_text(side: str, threshold: Threshold) -> str:

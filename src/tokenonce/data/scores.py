@@ -1,12 +1,15 @@
 """Documents' scores in the store: an array of floats for each piece, by position, with NaN where there is none."""
 
 import math
+import sys
 
 import numpy as np
 
 from tokenonce.data.arrays import ArrayWriter, map_array
 from tokenonce.store import Store
 from tokenonce.store.records import ScoreRange, ScoreSlice, StoredFile
+
+LARGEST = sys.float_info.max  # which stands for infinity, since JSON has none
 
 
 def write_scores(store: Store, values: np.ndarray) -> StoredFile:
@@ -21,7 +24,8 @@ def count_scored(values: np.ndarray) -> int:
 
 def shard_scores(store: Store, scores: ScoreSlice, index: np.ndarray) -> np.ndarray:
     """A float64 for each row of a shard's index."""
-    return map_array(store.path(scores["file"]))[scores["start"] :][index["position"]].astype(np.float64)
+    values = map_array(store.path(scores["file"]))[scores["start"] :][index["position"]]
+    return values.astype(np.float64).clip(-LARGEST, LARGEST)
 
 
 def is_within(values: np.ndarray, ends: ScoreRange) -> np.ndarray:
@@ -29,6 +33,6 @@ def is_within(values: np.ndarray, ends: ScoreRange) -> np.ndarray:
     low, high = -math.inf if ends["min"] is None else ends["min"], math.inf if ends["max"] is None else ends["max"]
     within = (low <= values) & (values <= high)
     for end in (low, high) if ends["top"] is None else ():
-        if abs(end) < 2**24:
+        if abs(end) < 2**24 and float(str(np.float32(end))) == end:  # but 1e-50 is not 0, nor 3.00000001 3
             within |= values == float(np.float32(end))
     return within

@@ -9,7 +9,7 @@ from tokenonce.config.base import Json
 from tokenonce.config.errors import UserError, suggest
 from tokenonce.data.dataset import Fate, open_manifest
 from tokenonce.data.lines import member_at, read_lines
-from tokenonce.data.score_spread import ScoredShards, finite_score
+from tokenonce.data.score_spread import ScoredShards
 from tokenonce.data.tokenizers.encode import Encoder
 from tokenonce.store.files import read_json
 from tokenonce.store.records import Record, by_kind
@@ -46,7 +46,7 @@ class Inspected:
     def scores_of_row(self, shard: int, row: int) -> Json:
         """Nothing if its source has no scores."""
         scores = {name: values[row] for name, values in self._scores(shard).items()}
-        return scores and {"scores": {name: None if np.isnan(v) else finite_score(v) for name, v in scores.items()}}
+        return scores and {"scores": {name: None if np.isnan(v) else float(v) for name, v in scores.items()}}
 
     def document(self, number: int, split: str | None = None) -> Json:
         """The document that `Dataset.documents(split)` gives at that place."""

@@ -36,7 +36,7 @@ def draw_dropped(inspected: Inspected, sources: list[Json], asked: str | None, c
     found = [document for at, holder in holders.items() for document in holder.documents(chosen[at], EXCERPT)]
     names = [source["name"] for source in sources]
     found.sort(key=lambda one: (names.index(one["source"]), one["reason"], one["file"], one["line"] or 0))
-    return {"dropped": found, "seed": seed, **_coverage(search, sources, located)}
+    return {"dropped": found, "seed": seed, "reason": asked, **_coverage(search, sources, located)}
 
 
 def write_dropped(inspected: Inspected, sources: list[Json], asked: str | None, path: Path) -> Json:
@@ -76,7 +76,7 @@ def _coverage(search: Search, sources: list[Json], located: int) -> Json:
 
 def drawn_text(found: Json, /) -> str:
     if not found["documents"]:
-        return "Nothing was dropped."
+        return f"No document was dropped as '{found['reason']}'." if found["reason"] else "Nothing was dropped."
     lines = []
     for document in found["dropped"]:
         lines.append(f"[{document['source']}] {document['reason']}: {place_text(document)}")

@@ -7,7 +7,7 @@ from tokenonce.cli.inspecting.documents import Inspected, place_text
 from tokenonce.cli.lengths import BAR_WIDTH
 from tokenonce.config.base import Json
 from tokenonce.config.errors import UserError, readable_size, suggest
-from tokenonce.data.score_spread import Threshold, side_text
+from tokenonce.data.score_spread import Threshold, default_text, side_text
 
 EXAMPLES = 3  # on each side, by default
 
@@ -31,7 +31,7 @@ def score_in_sources(inspected: Inspected, sources: list[Json], name: str, look:
 
 def describe_score(inspected: Inspected, source: Json, name: str, look: Look) -> Json:
     threshold: Threshold | None = source["where"].get(name)
-    origin = "where" if threshold else "median"
+    origin = "where" if threshold else None
     if look.threshold is not None:
         threshold, origin = {"min": look.threshold, "max": None, "top": None}, "given"
     seed, near = f"{look.seed} {source['name']} {name}", math.inf if look.near is None else look.near
@@ -41,6 +41,7 @@ def describe_score(inspected: Inspected, source: Json, name: str, look: Look) ->
         place = inspected.place_of_row(shard, row)
         return {"score": score, **place, "fate": inspected.fate(shard, row), "text": inspected.text(shard, row)}
 
+    origin = origin or default_text(spread)
     sides = [{**side, "examples": [example(**one) for one in side["examples"]]} for side in spread["sides"]]
     return {"source": source["name"], "score": name, **spread, "threshold_from": origin, "sides": sides}
 

@@ -52,17 +52,19 @@ def review(
         if unscored:
             plan.tell(
                 f"warning: {subject}: {unscored:,} documents of '{name}' lack a score that `where` asks about, and are "
-                "left out. `tokenonce inspect --dropped unscored` shows some."
+                f"left out. `tokenonce inspect {subject.name} --dropped unscored` shows some."
             )
         if unscored + unselected and not source["train"]["documents"]:
             emptied.append(name)
-    if emptied:
-        seen = "; ".join(
-            f"'{name}' lies between {found['seen'][0]:.6g} and {found['seen'][1]:.6g}"
-            for name, found in ranges.items()
-            if found["seen"]
+    if not emptied:
+        return
+    problem = f"{subject}: `where` leaves nothing of {', '.join(map(repr, emptied))} to train on."
+    if any(source["train"]["documents"] for source in record["sources"]):
+        return plan.tell(
+            f"warning: {problem} Widen it, or name the other sources under a range's `sources`. "
+            f"`tokenonce inspect {subject.name}` shows each source's scores."
         )
-        message = f"{subject}: `where` leaves nothing of {', '.join(map(repr, emptied))} to train on. {seen}. Widen it."
-        if not any(source["train"]["documents"] for source in record["sources"]):
-            raise UserError(message)
-        plan.tell(f"warning: {message}")
+    seen = "; ".join(
+        f"'{name}' lies between {found['seen'][0]:.6g} and {found['seen'][1]:.6g}" for name, found in ranges.items()
+    )
+    raise UserError(f"{problem} {seen}. Widen it.")

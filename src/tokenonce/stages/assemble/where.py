@@ -34,7 +34,7 @@ def judge(
         outside |= ~is_within(values, applied)
         if applied["least_hash"]:
             outside |= (values == applied["min"]) & (index["hash"] < np.uint64(applied["least_hash"]))
-        if len(finite := values[np.isfinite(values)]):
-            seen = [*applied["seen"], float(finite.min()), float(finite.max())]
+        if len(known := values[~np.isnan(values)]):
+            seen = [*applied["seen"], float(known.min()), float(known.max())]
             applied["seen"] = [min(seen), max(seen)]
     return outside, unscored

@@ -26,6 +26,8 @@ from tokenonce.store.damage import check
 from tokenonce.store.keys import file_sha256
 from tokenonce.store.records import Files, StoredFile
 
+_TRUTHS = {"true": 1, "false": 0}  # which CSV has as text
+
 
 class FieldSettings(TypedDict):
     name: str
@@ -88,7 +90,8 @@ def _numbers(
             continue
         try:
             value = look_up(aside.record, aside.field)
-            yield float(value if isinstance(value, bool) else as_number(aside.field, value, "a score needs"))
+            truth = _TRUTHS.get(str(value).strip().lower()) if isinstance(value, bool | str) else None
+            yield float(as_number(aside.field, value, "a score needs") if truth is None else truth)
         except (BadRecord, OverflowError) as error:
             problem = f"{', '.join(filter(None, [item['name'], member]))}, line {line}: {error}"
             if getattr(error, "reason", None) != "missing field" and reading.on_error != "skip":

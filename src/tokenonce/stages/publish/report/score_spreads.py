@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 
 from tokenonce.config.base import Json
 from tokenonce.data.dataset import Dataset
-from tokenonce.data.score_spread import Bin, ScoredShards, side_text, threshold_of
+from tokenonce.data.score_spread import Bin, ScoredShards, default_text, side_text, threshold_of
 from tokenonce.stages.publish.views import ShownScores
 
 EXAMPLES = 3  # on each side
@@ -32,7 +32,8 @@ def score_spreads(
             }
             for side in spread["sides"]
         ]
-        yield {**spread, "name": name, "selects": bool(applied), "marks": marks, "sides": sides}
+        about = {"name": name, "selects": bool(applied), "default": default_text(spread)}
+        yield {**spread, **about, "marks": marks, "sides": sides}
 
 
 def _mark(bins: list[Bin], end: float, is_upper: bool) -> float:
@@ -41,5 +42,6 @@ def _mark(bins: list[Bin], end: float, is_upper: bool) -> float:
     row = bins[number]
     if is_upper and row["within"] == row["documents"] > 0:  # as for `max: 4` and the bin of the whole number 4
         return (number + 1) / len(bins)
-    part = (end - row["from"]) / (row["to"] - row["from"]) if row["from"] < row["to"] else float(end > row["to"])
+    width = row["to"] / 2 - row["from"] / 2  # halves cannot overflow
+    part = (end / 2 - row["from"] / 2) / width if width else float(end > row["to"])
     return (number + min(max(part, 0), 1)) / len(bins)
