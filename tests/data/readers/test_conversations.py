@@ -141,6 +141,28 @@ def test_whole_conversations_share_all_turns_before_their_answers(files):
     assert one(files, record, messages="p", **PAIRS)["messages"] == [SYSTEM, *start]
     record = {"p": start, "chosen": [start[-1], GOOD], "rejected": [start[-1], BAD]}
     assert one(files, record, messages="p", **PAIRS)["messages"] == start
+    record = {"p": start[1:], "chosen": [*start[1:], GOOD], "rejected": [*start[1:], BAD]}  # the assistant greets first
+    assert one(files, record, messages="p", **PAIRS) == {"messages": start[1:], "chosen": [GOOD], "rejected": [BAD]}
+
+
+def test_columns_of_json_and_of_nulls(files):
+    def read(columns, **settings):
+        pq.write_table(pa.table(columns), sink := io.BytesIO())
+        return list(map(conversation_in, documents(files, "a.parquet", sink.getvalue(), **settings)))
+
+    def listed(values):
+        return pa.ListArray.from_arrays([0, len(values)], values)
+
+    calling = turn(
+        "assistant", "", tool_calls=[{"type": "function", "function": {"name": "f", "arguments": {"a": None}}}]
+    )
+    whole = listed(pa.array(list(map(json.dumps, [ASKED, calling])), pa.json_()))
+    assert read({"m": whole, " System": ["Be kind."]}, messages="m") == [{"messages": [SYSTEM, ASKED, calling]}]
+    contents = pa.array(['"Hi?"', "12", '[{"type": "text", "text": "Hi!"}]'], pa.json_())
+    turns = pa.StructArray.from_arrays([pa.array(["user", "tool", "assistant"]), contents], ["role", "content"])
+    assert read({"m": listed(turns)}, messages="m") == [{"messages": [ASKED, turn("tool", "12"), GOOD]}]
+    made = read({"q": [{"a": "Hi?", "b": None}], "o": ["Hi!"]}, messages={"user": "{q.a}{q.b}", "assistant": "{o}"})
+    assert made == [{"messages": [ASKED, GOOD]}]
 
 
 @pytest.mark.parametrize(
@@ -148,6 +170,7 @@ def test_whole_conversations_share_all_turns_before_their_answers(files):
     [
         ({"m": [turn("user", [{"type": "image_url", "image_url": {}}])]}, "a part of type 'image_url'"),
         ({"m": [turn("user", "See", images=["a.png"])]}, "has `images`"),
+        ({"m": [{"from": "Ann", "value": "Hi?"}]}, "is from 'Ann'"),
         ({"m": ["Hi?", "Hi!"]}, "should have `role` and `content`"),
         ({"m": [{"role": "user", "text": "Hi?"}]}, "should have `content` or `value`"),
         ({"m": [turn("user", 3)]}, "should hold text"),

@@ -10,6 +10,7 @@ import pyarrow.parquet as pq
 from tokenonce.data.readers.content import BLOCK_BYTES, FETCH_AGAIN, MAX_DOCUMENT_BYTES, Content
 from tokenonce.data.readers.crowding import MAX_VALUES, TOO_MANY_VALUES
 from tokenonce.data.readers.fields import Record, columns_for
+from tokenonce.data.readers.nested import restorer
 
 _BATCH_BYTES = 4 << 20
 _BATCH_ROWS = 1024
@@ -52,7 +53,10 @@ def _convert(content: Content, start: int, batch: pa.RecordBatch) -> Iterator[tu
         yield from _convert(content, start + half, batch.slice(half))
         return
     try:
-        yield from enumerate(batch.to_pylist(maps_as_pydicts="strict"), start)
+        records = batch.to_pylist(maps_as_pydicts="strict")
+        if content.reading.has_conversations and (restore := restorer(pa.struct(batch.schema))):
+            records = list(map(restore, records))
+        yield from enumerate(records, start)
     except (ValueError, KeyError, OverflowError) as error:
         if len(batch) > 1:
             for offset in range(len(batch)):
@@ -109,8 +113,8 @@ def _arrow_batches(content: Content, file: IO[bytes], fields: list[str]) -> Batc
 def _columns(content: Content, fields: list[str], names: list[str]) -> list[str] | None:
     """None stands for all: where a field is missing, the message lists those that there are."""
     found = [columns_for(field, names) for field in fields]
-    if found and content.reading.has_conversations:
-        found.append(["system", "tools"])  # which a file may lack
+    if content.reading.has_conversations:
+        found += filter(None, (columns_for(field, names) for field in ("system", "tools")))  # a file may lack them
     return [name for name in names if any(name in columns for columns in found)] if found and all(found) else None
 
 

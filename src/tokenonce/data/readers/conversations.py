@@ -2,6 +2,7 @@
 
 import json
 from contextlib import suppress
+from functools import lru_cache
 from typing import Any
 
 import orjson
@@ -9,7 +10,7 @@ import orjson
 from tokenonce.config.reading import Messages, Reading
 from tokenonce.config.task import Questions
 from tokenonce.data.chat.conversation import Conversation, Message, as_document, turns_of
-from tokenonce.data.readers.fields import BadRecord, Record, as_text, is_null, look_up, render
+from tokenonce.data.readers.fields import BadRecord, Record, as_text, is_null, look_up, render, spelt_like
 from tokenonce.data.readers.turns import NOT_A_TURN, is_turn, message_of, tools_of
 
 _ALPACA = '{user: "{instruction}\\n{input}", assistant: "{output}"}'
@@ -21,9 +22,7 @@ def conversation_document(record: Any, reading: Reading, format: str) -> bytes:
         return b""
     if not isinstance(record, dict):
         raise BadRecord(f"a record should be a JSON object with fields, not {record!r:.60}.", "not a record")
-    conversation = _conversation(
-        _without_padding(record) if format in ("parquet", "arrow") else record, reading, format
-    )
+    conversation = _conversation(record, reading, format)
     if not any(map(_says_something, turns_of(conversation))):
         return b""
     try:
@@ -69,9 +68,14 @@ def _conversation(record: Record, reading: Reading, format: str) -> Conversation
 
 
 def _beside(record: Record, usual: str, field: str | None, given: Messages | None) -> Any:
-    if field is None:
-        return record.get(usual) if not given or given.field else None  # templates say all that is wanted
+    if field is None and (not given or given.field):  # templates say all that is wanted
+        field = usual if _has_field(tuple(record), usual) else None
     return look_up(record, field) if field else None
+
+
+@lru_cache(maxsize=256)
+def _has_field(names: tuple[str, ...], field: str) -> bool:
+    return bool(spelt_like(field, names))
 
 
 def _listed(record: Record, field: str, reading: Reading) -> list[Message]:
@@ -124,7 +128,7 @@ def _side(record: Record, field: str, format: str) -> list[Message]:
 
 
 def _pair(prompt: list[Message], chosen: list[Message], rejected: list[Message]) -> tuple[list[Message], ...]:
-    if chosen and rejected and chosen[0]["role"] != "assistant":
+    if chosen and rejected and (chosen[0]["role"] != "assistant" or chosen[: len(prompt)] == prompt):
         start = _shared_turns(chosen, rejected)
         prompt, chosen, rejected = _merged(prompt, chosen[:start]), chosen[start:], rejected[start:]
     elif chosen and prompt[-len(chosen) :] == chosen:
@@ -173,18 +177,3 @@ def _turns_in(value: Any, or_one: bool = False) -> list[Any]:
 
 def _says_something(message: Message) -> bool:
     return message["role"] != "system" and bool(message["content"].strip() or len(message) > 2)
-
-
-def _without_padding(record: Record) -> Record:
-    """A column's structs have every key that any row has, with null where this row has none."""
-    return {name: _without_nulls(value) for name, value in record.items()}
-
-
-def _without_nulls(value: Any) -> Any:
-    if type(value) is list:
-        return [_without_nulls(item) for item in value]
-    if type(value) is dict:
-        return {
-            key: item if type(item) is str else _without_nulls(item) for key, item in value.items() if item is not None
-        }
-    return value

@@ -8,11 +8,10 @@ from tokenonce.data.readers.fields import BadRecord, is_null
 
 NOT_A_TURN, NOT_A_CALL, NOT_TEXT = "not a conversation", "bad tool call", "not text"
 
-# Any other role stays as it is, and the chat template decides whether it may.
 _ROLES = {
-    **{role: role for role in ("system", "user", "assistant", "tool")},
+    **{role: role for role in ("system", "developer", "user", "assistant", "tool")},
     "human": "user",
-    **dict.fromkeys(["gpt", "chatgpt", "model", "bot"], "assistant"),
+    **dict.fromkeys(["gpt", "chatgpt", "bing", "bard", "model", "bot"], "assistant"),
     **dict.fromkeys(["observation", "function", "function_response"], "tool"),
     **dict.fromkeys(["function_call", "tool_call"], "function_call"),
 }
@@ -31,7 +30,7 @@ def message_of(turn: Any) -> Message:
         problem = f"a turn should have `role` and `content`, or `from` and `value`, and this is {turn!r:.80}."
         raise BadRecord(problem, NOT_A_TURN)
     speaker = turn.get("role") or turn["from"]
-    role = _ROLES.get(speaker) or _ROLES.get(speaker.lower(), speaker)
+    role = _ROLES.get(speaker) or _other_role(speaker, turn)
     content = turn.get("content")
     content = turn.get("value") if content is None else content
     if role == "function_call":
@@ -48,6 +47,14 @@ def tools_of(value: Any) -> list[dict[str, Any]]:
         if not isinstance(tool.get("function") or tool, dict) or not {"function", "name", "type"} & set(tool):
             raise BadRecord(f"a tool should have a `name`, and this is {tool!r:.80}.", NOT_A_CALL)
     return [{"type": "function", "function": tool} if _is_bare(tool) else tool for tool in tools]
+
+
+def _other_role(speaker: str, turn: dict[str, Any]) -> str:
+    """A `role` is in a chat template's own words, so the template decides on it. A `from` is not."""
+    role = _ROLES.get(speaker.strip().lower()) or turn.get("role")
+    if not role:
+        raise BadRecord(f"a turn is from {speaker!r:.40}, and should be from one of: {', '.join(_ROLES)}.", NOT_A_TURN)
+    return role
 
 
 def _is_bare(tool: dict[str, Any]) -> bool:
