@@ -105,14 +105,16 @@ def main() -> None:
             )
             if found != decoded:
                 sys.exit(f"trace finds {phrase!r} in {found:,} documents, and decoding in {decoded:,}.")
-            ours = [f"{arguments.copies * tokens / often.cpu / 1e6:,.0f}", f"{once.cpu:.2f}"]
+            further = (arguments.copies - 1) * tokens / (often.cpu - once.cpu)
+            ours = [f"{further / 1e6:,.0f}", f"{arguments.copies * tokens / often.cpu / 1e6:,.0f}", f"{once.cpu:.2f}"]
             theirs = [f"{tokens / decoding / 1e6:.1f}", f"{tokens / finding / 1e6:,.0f}", by_ids]
             rows.append([name, found, *ours, f"{once.peak / 1e6:.0f} / {often.peak / 1e6:.0f}", *theirs])
     small, large = f"{tokens / 1e6:,.0f} M", f"{arguments.copies * tokens / 1e6:,.0f} M"
-    ours = [f"trace, {large} (M tokens/CPU s)", f"trace, {small} (CPU s)", f"Peak memory, {small} / {large} (MB)"]
+    ours = ["Search (M tokens/CPU s)", f"Command, {large} (M tokens/CPU s)", f"Command, {small} (CPU s)"]
+    ours.append(f"Peak memory, {small} / {large} (MB)")
     theirs = ["Decoding (M tokens/CPU s)", "`bytes.find` (M tokens/CPU s)", "Documents that `bytes.find` gives"]
     print_table(["Phrase", "Documents", *ours, *theirs], rows)
-    print("\nThe figures of trace are those of the whole command. It found as many documents as decoding did.")
+    print("\nThe search's rate is from the difference of the two commands. It found as many documents as decoding.")
 
 
 if __name__ == "__main__":

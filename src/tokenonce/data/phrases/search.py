@@ -11,7 +11,7 @@ from tokenonce.data.phrases.sieve import LOOKUP_COST, Sieve
 from tokenonce.data.phrases.spelling import BARRIER, Spelling
 
 BLOCK_TOKENS = 1 << 20
-CACHED_TOKENS = 1 << 16  # so many stay in the processor's cache while they are gone over several times
+CACHED_TOKENS = 1 << 17  # so many stay in the processor's cache while they are gone over several times
 SAMPLED_SHARDS, SAMPLED_TOKENS = 16, 1 << 15
 
 
