@@ -30,11 +30,14 @@ def step_lines(name: str, step: int, documents: list[Seen], limit: int | None) -
     for seen in documents:
         tokens[seen["source"]] += len(seen["ids"])
     sources = ", ".join(f"{count / tokens.total():.0%} from {source}" for source, count in tokens.most_common())
-    sequences = _counted(documents[-1]["sequence"] + 1, "sequence")
+    unit = "pair" if any(seen.get("side") == "rejected" for seen in documents) else "sequence"
+    sequences = _counted(documents[-1]["sequence"] + 1, unit)
     yield f"Step {step:,} of run '{name}': {tokens.total():,} tokens in {sequences}; {sources}"
     for seen in documents[:limit]:
         part = f"tokens {seen['start'] + 1:,} to {seen['end']:,} of {seen['document_tokens']:,}"
-        yield from ("", f"{_place(seen)} (sequence {seen['sequence']:,}; {part})", _quoted(seen["text"]))
+        part += f"; {sum(seen['mask']):,} are the assistant's" if "mask" in seen else ""
+        side = f", {seen['side']}" if "side" in seen else ""
+        yield from ("", f"{_place(seen)} ({unit} {seen['sequence']:,}{side}; {part})", _quoted(seen["text"]))
 
 
 def match_lines(name: str, matches: list[Match], phrases: int, is_all: bool) -> Iterator[str]:
