@@ -88,7 +88,7 @@ def test_each_undocumented_use_of_snakemake_names_a_test_that_exists():
         ("workflow.launch", "tokenonce.plan"),
         ("job.runner config.config store.claim stages.train.worker", "torch numpy pydantic snakemake"),
         (
-            "stages.cut.worker stages.clean.worker stages.pretokenize stages.assemble.worker",
+            "stages.cut.worker stages.clean.worker stages.pretokenize.worker stages.assemble.worker",
             "torch transformers pydantic pandas pyarrow",
         ),
     ],

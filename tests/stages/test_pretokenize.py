@@ -16,7 +16,7 @@ from tokenonce.data.tokenizers.engines.byte_level import ByteLevel
 from tokenonce.data.tokenizers.from_sentencepiece import SentencePieceFile
 from tokenonce.job.runner import run_items
 from tokenonce.job.stages import STAGES
-from tokenonce.stages import pretokenize
+from tokenonce.stages.pretokenize import worker as pretokenize
 from tokenonce.store.files import write_json
 
 

@@ -7,7 +7,7 @@ from tokenonce.cli.upkeep.doubts import doubts
 from tokenonce.cli.upkeep.verify import ALTERED, verify
 from tokenonce.config.errors import UserError, readable_size
 from tokenonce.plan.data.datasets import dataset
-from tokenonce.plan.data.shards import shard_key
+from tokenonce.plan.data.shards import shard_key, template_for
 from tokenonce.plan.data.sources import corpus
 from tokenonce.plan.data.tokenizers import tokenizer
 from tokenonce.plan.planner import Planner
@@ -78,7 +78,7 @@ def _names(plan: Planner) -> dict[str, str]:
             names[clean] = f"source '{source}', the text of piece {number + 1} of {file}"
             for name in users:
                 if record := tokenizer(plan, name):
-                    names[shard_key(piece, record)] = (
+                    names[shard_key(piece, record, template_for(plan, source, name))] = (
                         f"source '{source}', the '{name}' shard of piece {number + 1} of {file}"
                     )
     return names

@@ -65,6 +65,14 @@ class Tokenizer(Section):
         "the tokenizer's template decides.",
         None,
     )
+    chat_template: FilePath | None = setting(
+        "A Jinja file with the [chat template](chat-templates.md). Without it, the tokenizer's own is used.", None
+    )
+    complete_turns: bool = setting(
+        "Whether a turn gets [the prompt and the stop token](chat-templates.md#completing-turns) that it has at "
+        "inference, where the chat template's own text lacks them.",
+        False,
+    )
 
     def __post_init__(self) -> None:
         self.one_of("hub", "path", "train")
@@ -77,4 +85,7 @@ class Tokenizer(Section):
         settings = super().as_json()
         if self.train and self.train.pattern == "gpt2":  # so that what was described without it does not look changed
             del settings["train"]["pattern"]
+        for name in ("chat_template", "complete_turns"):
+            if not settings[name]:
+                del settings[name]
         return settings

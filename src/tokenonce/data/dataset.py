@@ -49,6 +49,7 @@ class Fate(IntEnum):
     CONTAMINATED = 4
     UNSELECTED = 5  # a score of it is outside the dataset's `where`
     UNSCORED = 6  # it lacks a score that `where` asks about
+    REFUSED = 7  # a conversation that the chat template refuses
 
 
 class Span(NamedTuple):
@@ -81,12 +82,26 @@ class Dataset:
         self._map = lru_cache(MAPPED_FILES)(self._map_file)
 
     def documents(self, split: str | None = None) -> Iterator[np.ndarray]:
-        """The ids of every kept document, or of those in the split "train" or "validation"."""
+        """The ids of every kept document, or of those in the split "train" or "validation".
+
+        A conversation gives each of its examples.
+        """
         for shard in self.order:
             tokens = self.tokens(shard)
-            _, starts, ends = self.bounds(shard, split)
-            for start, end in zip(starts, ends, strict=True):
+            for start, end in zip(*self.items(shard, split), strict=True):
                 yield tokens[start:end].copy()  # a view would hold its shard's file open
+
+    def masks(self, split: str | None = None) -> Iterator[np.ndarray]:
+        """For each array of `documents`, which of its tokens are trained on. In plain text, all are."""
+        for shard in self.order:
+            about = self.shards[shard]
+            mask = self._map_of(about, "mask") if "chat" in about else np.broadcast_to(True, about["tokens"])
+            for start, end in zip(*self.items(shard, split), strict=True):
+                yield mask[start:end].copy()
+
+    def items(self, shard: int, split: str | None = None) -> tuple[np.ndarray, np.ndarray]:
+        """The first tokens and the ends of a shard's examples in a split, or for plain text of its documents."""
+        return (self.examples(shard, split) if "chat" in self.shards[shard] else self.bounds(shard, split))[1:3]
 
     def bounds(self, shard: int, split: str | None = None) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The index rows, first tokens and ends of a shard's documents in a split."""

@@ -60,6 +60,7 @@ def _late_losses(
     """Their sum is known from the record. Only to share it out among several reasons are any shards read."""
     counts = {"duplicate": source["duplicates"], "contaminated": source["contaminated"]}
     counts |= {"unselected": source.get("unselected", 0), "unscored": source.get("unscored", 0)}
+    counts["refused"] = source.get("refused", 0)
     counts = {reason: documents for reason, documents in counts.items() if documents}
     read = spread_out(shards) if len(counts) > 1 else []
     seen = {name: np.zeros(len(Fate)) for name in ("documents", *MEASURES)}
@@ -75,7 +76,7 @@ def _late_losses(
         means = np.where(met, seen[measure] / np.maximum(met, 1), total / max(sum(counts.values()), 1))
         shares = {reason: documents * means[FATES[reason]] for reason, documents in counts.items()}
         for reason, share in shares.items():
-            lost[reason][measure] = round(total * share / sum(shares.values()))
+            lost[reason][measure] = round(total * share / (sum(shares.values()) or 1))
     return lost
 
 

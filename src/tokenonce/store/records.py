@@ -194,6 +194,11 @@ class Amount(TypedDict):
     bytes: int  # of text
 
 
+class FirstRefusal(TypedDict):
+    position: int  # in the piece
+    cause: str  # mostly in the template's own words
+
+
 class ChatFacts(TypedDict):
     """Of a shard of conversations, which has the files "mask" and "examples" too."""
 
@@ -203,6 +208,12 @@ class ChatFacts(TypedDict):
     turns: int  # that are trained
     unstopped: int  # of those turns, the ones whose mask ends in no control token
     stops: list[int]  # the ids that end the others
+    empty: int  # examples in which nothing is trained
+    unprompted: int  # turns that the template writes without the prompt of inference
+    unended: int  # of the unstopped turns, last ones that a further message would have stopped
+    refused: int  # conversations, which have a row in the index but no token and no example
+    refusal: NotRequired[FirstRefusal]
+    dropped: dict[str, int]  # conversations with text that the template does not write, by its kind
 
 
 class Shard(HasFiles, Amount):
@@ -301,6 +312,12 @@ class DatasetShard(Shard):
     number: int
 
 
+class SplitAmount(Amount):
+    # Only a source of conversations has these.
+    examples: NotRequired[int]
+    trained: NotRequired[int]  # tokens
+
+
 class DatasetSource(TypedDict):
     key: str
     divide_at: int | None  # for a source of one document: its tokens from here on validate
@@ -309,8 +326,9 @@ class DatasetSource(TypedDict):
     contaminated: int
     unselected: NotRequired[int]  # this and the next, under `where`
     unscored: NotRequired[int]
-    train: Amount
-    validation: Amount
+    refused: NotRequired[int]  # by the chat template
+    train: SplitAmount
+    validation: SplitAmount
 
 
 class DatasetRecord(Record):

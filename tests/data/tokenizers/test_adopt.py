@@ -127,7 +127,7 @@ def test_the_size_covers_the_largest_id_of_a_vocabulary_with_gaps(store):
 
 def test_a_tokenizer_json_needs_neither_transformers_nor_torch(tmp_path):
     script = (
-        "import pathlib, sys; from tokenonce.stages import pretokenize\n"
+        "import pathlib, sys; from tokenonce.stages.pretokenize import worker as pretokenize\n"
         "from tokenonce.data.tokenizers.adopt import adopt\n"
         "from tokenonce.store import Store\n"
         "store = Store('store')\n"

@@ -34,3 +34,19 @@ def unknown_id(definition: Json) -> int | None:
     model = definition["model"]
     number: int | None = model["unk_id"] if model["type"] == "Unigram" else model["vocab"].get(model["unk_token"])
     return number
+
+
+def without_first_space(definition: Json) -> Json | None:
+    """For a tokenizer that puts a space only before the very start of a text: what it does after a control token."""
+    steps = pre_tokenizer_steps(definition)
+    if not any(step.get("prepend_scheme") == "first" for step in steps):
+        return None
+    if len(steps) == 1 and not steps[0]["split"] and not definition["normalizer"]:  # in a form that has a fast engine
+        spell = {"type": "Replace", "pattern": {"String": " "}, "content": steps[0]["replacement"]}
+        return definition | {"normalizer": spell, "pre_tokenizer": None}
+    whole = definition["pre_tokenizer"]
+    later = [
+        step | {"prepend_scheme": "never"} if step.get("prepend_scheme") == "first" else step
+        for step in whole.get("pretokenizers", [whole])
+    ]
+    return definition | {"pre_tokenizer": {"type": "Sequence", "pretokenizers": later}}

@@ -1,5 +1,6 @@
 """Text into a stored tokenizer's ids: by the fast engine where it is sure, else by the reference."""
 
+import copy
 from collections.abc import Sequence
 from functools import cached_property
 from itertools import groupby
@@ -31,11 +32,22 @@ class Encoder:
     def engine(self) -> str:
         return self._fast.name if self._fast else "tokenizers"
 
+    def varied(self, definition: Json) -> "Encoder":
+        """One with the same vocabulary, and other steps."""
+        other = copy.copy(self)
+        vars(other).pop("_fast", None)
+        other.definition, other._reference = definition, Reference(orjson.dumps(definition))
+        return other
+
+    def spaced(self, texts: list[bytes]) -> tuple[np.ndarray, np.ndarray]:
+        """The ids of one or more texts, each text's followed by one spare place, and where those places are."""
+        return self._encode_fast(texts) or joined(self._reference.encode(texts))
+
     def encode(self, texts: list[bytes]) -> tuple[np.ndarray, np.ndarray]:
         """The stored documents of UTF-8 texts, start and end tokens included: all their ids, and how many each has."""
         if not texts:
             return np.empty(0, np.uint32), np.empty(0, np.int64)
-        ids, ends = self._encode_fast(texts) or joined(self._reference.encode(texts))
+        ids, ends = self.spaced(texts)
         ids[ends] = self.record["eos_id"]
         lengths = np.diff(ends, prepend=-1)
         if self.record["start_id"] is None:
@@ -73,17 +85,17 @@ class Encoder:
 
     @cached_property
     def _unknown_id(self) -> int | None:
-        return unknown_id(self._definition)
+        return unknown_id(self.definition)
 
     @cached_property
-    def _definition(self) -> Json:
+    def definition(self) -> Json:
         definition: Json = orjson.loads(self._path.read_bytes())
         return definition
 
     @cached_property
     def _fast(self) -> Engine | None:
         try:
-            return open_engine(self._definition, self._reference)
+            return open_engine(self.definition, self._reference)
         except Refused as reason:
             self.refusal = str(reason)
             return None

@@ -60,12 +60,17 @@ class PreparedDataset(Dataset):
         return Epoch(self, Training(epochs=1, sequence_length=length, seed=seed, packing=packing), epoch, next_token)
 
     def __len__(self) -> int:
-        return sum(source["documents"] for source in self.sources)
+        return sum(
+            source["train"]["examples"] + source["validation"]["examples"]
+            if "examples" in source["train"]
+            else source["documents"]
+            for source in self.sources
+        )
 
     def __getitem__(self, index: SupportsIndex) -> np.ndarray:
         number = _within(index, len(self), "document")
         place = bisect.bisect_right(self._documents_before, number) - 1
-        _, starts, ends = self.bounds(shard := self.order[place])
+        starts, ends = self.items(shard := self.order[place])
         at = number - self._documents_before[place]
         return self.tokens(shard)[starts[at] : ends[at]].copy()
 
@@ -77,7 +82,7 @@ class PreparedDataset(Dataset):
 
     @cached_property
     def _documents_before(self) -> list[int]:
-        return [0, *accumulate(len(self.bounds(shard)[0]) for shard in self.order)]
+        return [0, *accumulate(len(self.items(shard)[0]) for shard in self.order)]
 
 
 class Epoch:

@@ -125,10 +125,11 @@ def dataset(plan: Planner, name: str) -> Prepared | None:
 
 def _brief(shard: Shard) -> Shard:
     """Without the rest of its record, which the dataset's must not hold."""
-    return {
+    brief: Shard = {
         "files": shard["files"],
         "dtype": shard["dtype"],
         "documents": shard["documents"],
         "tokens": shard["tokens"],
         "bytes": shard["bytes"],
     }
+    return {**brief, "chat": shard["chat"]} if "chat" in shard else brief

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING
 
+from tokenonce.plan.data.chat import require_template, review_refusals, template_key, warn_of_template
 from tokenonce.plan.data.sources import Piece, corpus
 from tokenonce.plan.data.tokenizers import tokenizer
 from tokenonce.plan.planner import Planner, once
@@ -12,7 +13,7 @@ from tokenonce.store.keys import make_key
 from tokenonce.store.records import ShardRecord, TokenizerRecord
 
 if TYPE_CHECKING:
-    from tokenonce.stages import pretokenize
+    from tokenonce.stages.pretokenize import worker as pretokenize
 
 
 @dataclass(slots=True)
@@ -41,9 +42,14 @@ class TokenizedSource:
         return sum(shard.record.get("unknown", 0) for shard in self.shards)
 
 
-def shard_key(piece: Piece, tokenizer_record: TokenizerRecord) -> str:
+def shard_key(piece: Piece, tokenizer_record: TokenizerRecord, template: str | None = None) -> str:
+    """`template` is the key of the chat template, for a piece of conversations."""
     assert piece.record
-    return make_key("shard", piece.record["content"], tokenizer_record["content"])
+    return make_key("shard", piece.record["content"], tokenizer_record["content"], *[template] * bool(template))
+
+
+def template_for(plan: Planner, source: str, tokenizer_name: str) -> str | None:
+    return template_key(plan, tokenizer_name) if plan.config.sources[source].has_conversations else None
 
 
 @once("source")
@@ -58,13 +64,17 @@ def shards(plan: Planner, source: str, tokenizer_name: str) -> list[list[Tokeniz
     if record is None:
         return None
     settings: pretokenize.Settings = {"tokenizer": record}
-    files = []
+    if (spec := plan.config.sources[source]).has_conversations:
+        require_template(plan, source, tokenizer_name)
+        completes = plan.config.tokenizers[tokenizer_name].complete_turns
+        settings["chat"] = {"pairs": spec.has_pairs, "completes": completes}
+    files, template = [], template_for(plan, source, tokenizer_name)
     for file in text.files:
         files.append(found := list[Tokenized]())
         for piece in file.pieces:
             if not piece.record or not piece.record["documents"]:
                 continue
-            key = shard_key(piece, record)
+            key = shard_key(piece, record, template)
             if shard := plan.finished("shard", key, "pretokenize"):
                 found.append(Tokenized(piece, shard))
                 continue
@@ -77,6 +87,10 @@ def shards(plan: Planner, source: str, tokenizer_name: str) -> list[list[Tokeniz
                 plan.want(step, item, settings=settings, size=piece.record["bytes"])
             else:
                 plan.later(step)
+    if template and complete:
+        listed = [shard for file in files for shard in file]
+        review_refusals(plan, source, tokenizer_name, listed)
+        warn_of_template(plan, source, tokenizer_name, listed)
     return files if complete else None
 
 
@@ -99,5 +113,6 @@ def _rank(file: list[Tokenized]) -> tuple[int, list[str]]:
     documents, hashes = 0, list[str]()
     for shard in file:
         documents += shard.record["documents"]
-        hashes += (shard.record["files"][name]["sha256"] for name in ("tokens", "index"))
+        files = shard.record["files"]
+        hashes += (files[name]["sha256"] for name in ("tokens", "index", "mask", "examples") if name in files)
     return -documents, hashes

@@ -1,10 +1,13 @@
 """The record of a named tokenizer: fetched, or trained on cleaned text."""
 
 import math
+import os
+from pathlib import Path
 from typing import TYPE_CHECKING
 
-from tokenonce.config.errors import readable_size
+from tokenonce.config.errors import UserError, readable_size
 from tokenonce.config.tokenizer import LOTS, TokenizerTraining
+from tokenonce.data.tokenizers.files import read_text
 from tokenonce.plan.data.corrections import Doubted
 from tokenonce.plan.data.folders import tokenizer_from
 from tokenonce.plan.data.groups import groups_of
@@ -12,13 +15,15 @@ from tokenonce.plan.data.sources import Piece, corpus
 from tokenonce.plan.planner import Planner, once
 from tokenonce.plan.restore import ask_to_restore, last_record, remember_record
 from tokenonce.plan.steps import Step, Subject
-from tokenonce.store.keys import make_key
+from tokenonce.store.keys import files_key, make_key
 from tokenonce.store.records import Piece as StoredPiece
 from tokenonce.store.records import TokenizerRecord
 
 if TYPE_CHECKING:
     from tokenonce.stages import train_tokenizer
+    from tokenonce.stages.download.items import TemplateItem
 
+MOST_TEMPLATE_BYTES = 10**6
 SIFT_BYTES = 2 * 10**9  # of text for each item. A corpus with no more is not sifted.
 SPARE_SHARE, SPARE_LOTS = 0.25, 16  # beyond the lots that the sample is expected to take
 TRAINING_RATE = 700_000  # bytes of the sample each second, as measured on one core
@@ -26,6 +31,34 @@ TRAINING_RATE = 700_000  # bytes of the sample each second, as measured on one c
 
 @once("tokenizer")
 def tokenizer(plan: Planner, name: str) -> TokenizerRecord | None:
+    subject, path = Subject("tokenizer", name), plan.config.tokenizers[name].chat_template
+    if path is None:
+        return _as_it_comes(plan, name)
+    template, step = _read_template(subject, str(path)), Step("download", subject)
+    if (own := _as_it_comes(plan, name)) is None:
+        plan.later(step)
+        return None
+    key = make_key("with chat template", own["key"], files_key(own["files"]), template)
+    if not (record := plan.finished("tokenizer", key)):
+        item: TemplateItem = {"key": key, "do": "chat template", "tokenizer": own, "template": template}
+        plan.want(step, item)
+    return record
+
+
+def _read_template(subject: Subject, path: str) -> str:
+    if not os.path.isfile(path):
+        raise UserError(f"{subject}: there is no file {os.path.abspath(path)}. Correct `chat_template`.")
+    if not 0 < os.path.getsize(path) <= MOST_TEMPLATE_BYTES or path.endswith(".json"):
+        raise UserError(f"{subject}: {path} is no chat template. Set `chat_template` to a file of Jinja alone.")
+    try:
+        return read_text(Path(path))
+    except PermissionError:
+        raise UserError(f"{subject}: you may not read {path}. Ask its owner for access.") from None
+    except UserError as error:
+        raise UserError(f"{subject}: {error}") from None
+
+
+def _as_it_comes(plan: Planner, name: str) -> TokenizerRecord | None:
     subject, spec = Subject("tokenizer", name), plan.config.tokenizers[name]
     if spec.train is None:
         found = tokenizer_from(plan, subject, spec)

@@ -41,8 +41,8 @@ class Search:
             if self.held_tokens > 2 * self.budget:  # not as soon as it is exceeded, which would sort for each shard
                 self._keep_to(self.budget)
 
-    def split(self) -> Split:
-        if self.highest < 0:
+    def split(self, may_divide: bool = True) -> Split:
+        if self.highest < 0 or (self.lowest == self.highest and not may_divide):
             return Split()
         if self.lowest == self.highest and self.length > 1:
             # Two tokens are the fewest that give a loss.

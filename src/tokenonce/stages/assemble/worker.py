@@ -16,6 +16,7 @@ from tokenonce.job.job import Item as JobItem
 from tokenonce.job.job import Job
 from tokenonce.job.savepoint import Savepoint
 from tokenonce.job.stages import Worker
+from tokenonce.stages.assemble import chat
 from tokenonce.stages.assemble.rows import Part, Rows
 from tokenonce.stages.assemble.split import Search, Split
 from tokenonce.stages.assemble.top import TopSearch
@@ -94,14 +95,15 @@ def _find_splits(job: Job, item: Item, shards: list[DatasetShard], done: SoFar, 
     for shard in shards[done["searched"] :]:
         if item["fraction"] and not item["sources"][shard["source"]]["held_out"]:
             index = map_array(check(store, shard["files"]["index"]))
-            kept = ~_excluded(store, item, Fate.DUPLICATE, shard)
+            kept = ~(_excluded(store, item, Fate.DUPLICATE, shard) | chat.refused(shard, index))
             searches[shard["source"]].add(index["hash"][kept], np.diff(index["end"].astype(np.int64), prepend=0)[kept])
         done["searched"] += 1
         job.progress.advance(_index_bytes([shard]))
         if savepoint.due:
             savepoint.save({**done, "searches": list(map(vars, searches))})
     for source, search in zip(item["sources"], searches, strict=True):
-        done["splits"].append(Split(threshold=2**64) if source["held_out"] else search.split())
+        may_divide = not any("chat" in shard for shard in source["shards"])
+        done["splits"].append(Split(threshold=2**64) if source["held_out"] else search.split(may_divide))
     done["searches"] = []
 
 
@@ -112,7 +114,7 @@ def _find_ranges(job: Job, item: Item, shards: list[DatasetShard], done: SoFar, 
     while open_tops := {number: top for number, top in tops.items() if not top.is_done}:
         for shard in shards[ranked:]:
             index = map_array(check(job.store, shard["files"]["index"]))
-            kept = ~_excluded(job.store, item, Fate.DUPLICATE, shard)
+            kept = ~(_excluded(job.store, item, Fate.DUPLICATE, shard) | chat.refused(shard, index))
             for number, top in open_tops.items():
                 if (scores := scores_of(job.store, item["where"][int(number)], shard["number"], index)) is not None:
                     top.add(scores[kept], index["hash"][kept])
@@ -182,6 +184,9 @@ def _select(store: Store, item: Item, shard: DatasetShard, done: SoFar, out: Row
         fates[outside & trains], fates[unscored & trains] = Fate.UNSELECTED, Fate.UNSCORED
     fates[_excluded(store, item, Fate.CONTAMINATED, shard) & trains] = Fate.CONTAMINATED
     fates[_excluded(store, item, Fate.DUPLICATE, shard)] = Fate.DUPLICATE
+    if "chat" in shard:
+        fates[chat.refused(shard, index)] = Fate.REFUSED
+        chat.count_examples(store, shard, fates, source)
     out.add("fates", fates)
     counts = np.bincount(fates, minlength=len(Fate)).tolist()
     source["divide_at"] = split.divide_at

@@ -5,7 +5,7 @@ from typing import Literal, NotRequired, TypedDict
 
 from tokenonce.config.base import Json
 from tokenonce.job.job import Item as JobItem
-from tokenonce.store.records import Files, HubFile
+from tokenonce.store.records import Files, HubFile, TokenizerRecord
 
 
 class Recipe(TypedDict):
@@ -21,6 +21,12 @@ class LocalFolderItem(JobItem):
     do: Literal["local folder"]
     recipe: Recipe
     paths: dict[str, str]  # by the names that the copies get
+
+
+class TemplateItem(JobItem):
+    do: Literal["chat template"]
+    tokenizer: TokenizerRecord
+    template: str
 
 
 class _RevisionItem(JobItem):
@@ -86,4 +92,5 @@ class DefinitionItem(JobItem):
     include: Files  # the user's own task files
 
 
-Item = DefinitionItem | LocalFolderItem | HubFolderItem | ListingItem | CardItem | BucketItem | UrlItem | HubFileItem
+RemoteItem = HubFolderItem | ListingItem | CardItem | BucketItem | UrlItem | HubFileItem
+Item = DefinitionItem | LocalFolderItem | TemplateItem | RemoteItem

@@ -10,7 +10,7 @@ from tokenonce.stages.download.card import read_subsets
 from tokenonce.stages.download.files import fetch_file
 from tokenonce.stages.download.hub import Repo, hub_file, list_files
 from tokenonce.stages.download.hub_folders import from_hub
-from tokenonce.stages.download.items import HubFileItem, Item, ListingItem, UrlItem
+from tokenonce.stages.download.items import HubFileItem, ListingItem, RemoteItem, UrlItem
 from tokenonce.stages.download.names import card_key, listing_key
 from tokenonce.stages.download.raw import by_hand, pin
 from tokenonce.stages.download.splits import CARD_FILES
@@ -26,9 +26,8 @@ def open_remote_worker(job: Job) -> Worker:
     return partial(_download, job, Web(job.say))
 
 
-def _download(job: Job, web: Web, item: Item) -> None:
+def _download(job: Job, web: Web, item: RemoteItem) -> None:
     web.tally = Tally(job.progress)
-    assert item["do"] != "local folder" and item["do"] != "definition"
     if item["do"] == "hub folder":
         from_hub(job, web, item)
     elif item["do"] == "listing":

@@ -2,6 +2,7 @@
 
 from functools import cache
 
+from tokenonce.data.chat.stored import store_with_template
 from tokenonce.job.job import Job
 from tokenonce.job.stages import Worker
 from tokenonce.stages.download.folders import from_disk
@@ -20,6 +21,8 @@ def open_worker(job: Job) -> Worker:
             from tokenonce.stages.download.harness import define
 
             return define(job, item)
+        if item["do"] == "chat template":
+            return store_with_template(job.store, item["key"], item["tokenizer"], item["template"])
         return from_disk(job, item) if item["do"] == "local folder" else remote()(item)
 
     return download

@@ -3,7 +3,6 @@
 import itertools
 import json
 from collections.abc import Callable, Iterable, Iterator
-from datetime import datetime
 from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
@@ -13,6 +12,7 @@ import numpy as np
 
 from tokenonce.config.errors import UserError
 from tokenonce.data.arrays import ArrayWriter
+from tokenonce.data.chat.stored import TODAY
 from tokenonce.data.tasks.arrays import REQUEST_ROW
 from tokenonce.data.tasks.items import in_groups
 from tokenonce.data.tasks.requests import CHAT_MARK, Chat, Request, read_requests
@@ -22,7 +22,6 @@ from tokenonce.job.job import Job
 from tokenonce.store.damage import check
 from tokenonce.store.records import LongestContinuation, StoredFile, TokenizerFacts
 
-TODAY = datetime(2024, 7, 26)  # for a template that reads the clock. Llama 3's falls back on this date.
 Ids = list[int]
 
 

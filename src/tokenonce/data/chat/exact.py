@@ -1,0 +1,66 @@
+"""An example's ids from the tokenizers library, which sees its whole text and says where each token lies."""
+
+import re
+import secrets
+from bisect import bisect_left, bisect_right
+from functools import cached_property
+
+import numpy as np
+import orjson
+from tokenizers import AddedToken, Tokenizer
+
+from tokenonce.data.chat.examples import Example
+from tokenonce.data.chat.markers import BREAK, Markers
+from tokenonce.data.tokenizers.encode import Encoder
+from tokenonce.data.tokenizers.reference import Reference
+
+_OPTIONS = ("single_word", "lstrip", "rstrip", "normalized")
+
+
+class ExactIds:
+    """The library finds all control tokens in a text or none. So it finds none, and the template's get other names."""
+
+    def __init__(self, encoder: Encoder, markers: Markers) -> None:
+        self._encoder, self._markers = encoder, markers
+        stem = secrets.token_hex(8)
+        self._aliases = {name: f"<{stem}{token['id']}>" for name, token in markers.controls.items()}
+
+    def encode(self, example: Example) -> tuple[bytes, list[int]]:
+        """Its ids, and where each span starts and ends among them. A token that lies partly in a span belongs to it."""
+        text, places, done = "", list[int](), 0
+        for at in [*(at for span in example.spans for at in self._widened(example.text, *span[:2])), len(example.text)]:
+            text += self._markers.control.sub(self._alias, example.text[done:at]).replace(BREAK, "")
+            places.append(len(text))
+            done = max(at, done)
+        tokenizer, real = self._twin
+        encoded = tokenizer.encode(text, add_special_tokens=False)
+        ids, starts, ends = encoded.ids, *(list(side) for side in zip(*encoded.offsets, (len(text),) * 2, strict=True))
+        for number, made in enumerate(ids):
+            if made in real:  # without the spaces that it has taken
+                ids[number], spelt = real[made], text[starts[number] : ends[number]]
+                starts[number] += len(spelt) - len(spelt.lstrip())
+                ends[number] -= len(spelt) - len(spelt.rstrip())
+        cuts = []
+        for start, end in zip(places[:-1:2], places[1::2], strict=True):
+            first = bisect_right(ends, start, hi=len(ids))
+            cuts += [first, max(bisect_left(starts, end, hi=len(ids)), first) if start < end else first]
+        return np.array(ids, np.uint32).tobytes(), cuts
+
+    def _widened(self, text: str, start: int, end: int) -> tuple[int, int]:
+        """A span, with the whole of any control token that it cuts."""
+        for found in self._markers.control.finditer(text, max(start - 200, 0), end + 200):
+            start = found.start() if found.start() < start < found.end() else start
+            end = found.end() if found.start() < end < found.end() else end
+        return start, end
+
+    def _alias(self, found: re.Match[str]) -> str:
+        return self._aliases[found[0]]
+
+    @cached_property
+    def _twin(self) -> tuple[Tokenizer, dict[int, int]]:
+        """The tokenizer with the other names, and the true id for each of theirs."""
+        tokenizer, controls = Reference(orjson.dumps(self._encoder.definition)).tokenizer, self._markers.controls
+        options = {name: {option: token[option] for option in _OPTIONS} for name, token in controls.items()}
+        tokenizer.add_tokens([AddedToken(alias, **options[name]) for name, alias in self._aliases.items()])
+        made = {token.content: number for number, token in tokenizer.get_added_tokens_decoder().items()}
+        return tokenizer, {made[alias]: controls[name]["id"] for name, alias in self._aliases.items()}

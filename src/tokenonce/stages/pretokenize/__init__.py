@@ -1,0 +1,1 @@
+"""The `pretokenize` rule: one cleaned piece into one shard."""
