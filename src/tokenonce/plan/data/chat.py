@@ -1,20 +1,22 @@
 """What a source of conversations needs of its tokenizer, and what its shards say of how the template took them."""
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from typing import Protocol
 
 from tokenonce.config.errors import UserError
 from tokenonce.data.chat.stored import TODAY, stored_template
 from tokenonce.data.lines import locate
+from tokenonce.plan.data.sources import Piece
 from tokenonce.plan.data.tokenizers import tokenizer
 from tokenonce.plan.planner import Planner, once
 from tokenonce.store.keys import make_key
+from tokenonce.store.records import ShardRecord
 
-if TYPE_CHECKING:
-    from tokenonce.plan.data.shards import Tokenized
+
+class Tokenized(Protocol):
+    piece: Piece
+    record: ShardRecord
 
 
 @once("tokenizer")
