@@ -1,6 +1,7 @@
 import json
 import math
 import random
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -8,6 +9,7 @@ from project import prose
 from scores_kit import ids_of, scored_corpus, write_records
 
 from tokenonce.config.errors import UserError
+from tokenonce.data.losses import source_losses
 from tokenonce.job import savepoint
 from tokenonce.stages.assemble.top import TopSearch
 
@@ -123,6 +125,15 @@ def test_the_end_of_a_source_of_one_document_validates_even_if_it_is_left_out(pr
     assert (project.documents(split="validation"), manifest["validation"]) == (held_out, amounts)
     assert manifest["sources"][1]["lost"]["unselected"]["tokens"] == len(everything[-1])
     assert any("nothing of 'book'" in notice and "`tokenonce inspect main`" in notice for notice in project.notices)
+
+
+def test_a_loss_of_no_text_has_a_size():
+    """As where all that `where` takes of a source's one document is its start token."""
+    amounts = {"train": {"tokens": 0, "bytes": 0}, "validation": {"tokens": 2, "bytes": 1}}
+    source = {"duplicates": 0, "contaminated": 0, "unselected": 1, **amounts}
+    dataset = SimpleNamespace(sources=[source], shards=[{"source": 0, "number": 0, "tokens": 3, "bytes": 1}])
+    lost = source_losses(dataset, 0, {"read": 1, "kept": 1, "dropped": {}})["lost"]
+    assert lost == {"unselected": {"documents": 1, "bytes": 0, "tokens": 1, "estimated": []}}
 
 
 @pytest.mark.parametrize(
