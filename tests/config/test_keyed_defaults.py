@@ -11,6 +11,7 @@ import pytest
 from tokenonce.config import cleaning
 from tokenonce.config.base import default_of
 from tokenonce.config.dedup import Dedup
+from tokenonce.config.lora import Lora
 from tokenonce.config.reading import Reading, SplitBy
 from tokenonce.config.task import Questions
 from tokenonce.config.tokenizer import TokenizerTraining
@@ -46,6 +47,7 @@ PINNED = {
         "first_label": 0,
     },
     SplitBy: {"unit": "file", "separator": None},
+    Lora: {"rank": 16, "alpha": None, "targets": (), "dropout": 0.0, "train_whole": ()},
     Dedup: {"method": "near", "ngram": 5, "bands": 14, "rows": 8},
     TokenizerTraining: {"vocab_size": 32000, "style": "gpt2", "pattern": "gpt2", "sample": 10**9, "seed": 0},
     Training: {

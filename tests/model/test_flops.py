@@ -3,10 +3,12 @@ import torch
 from kernels_kit import LENGTH, TOKENIZER, batch, origin, scorer
 from torch.utils.flop_counter import FlopCounterMode
 
+from tokenonce.config.lora import Lora
 from tokenonce.config.training import Execution
 from tokenonce.model.batches.rows import Layout
 from tokenonce.model.flops import flops_per_token
 from tokenonce.model.layers import apply_execution
+from tokenonce.model.lora import add_adapters
 from tokenonce.stages.gate.outline import outline_of
 
 
@@ -14,9 +16,11 @@ def counted(model):
     return flops_per_token(model, Layout(TOKENIZER, model.objective, LENGTH, "packed", 0.5))
 
 
-@pytest.mark.parametrize("kind", ["gpt2", "llama", "mixtral", "qwen3_moe"])
+@pytest.mark.parametrize("kind", ["gpt2", "llama", "mixtral", "qwen3_moe", "llama with lora"])
 def test_the_count_is_that_of_torchs_counter_for_a_real_step(store, kind):
-    model = scorer(store, kind)
+    model = scorer(store, kind.split()[0])
+    if "lora" in kind:  # the norms train, so that the gradient has to pass through the whole of the first layer
+        add_adapters(model.model, Lora(rank=4, train_whole=("input_layernorm",)))
     apply_execution(model, Execution(attention="eager", experts="eager"), torch.device("cpu"))
     ids = batch(model)["ids"]
     with FlopCounterMode(display=False) as counter:

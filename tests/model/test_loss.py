@@ -1,5 +1,6 @@
 import pytest
 import torch
+from kernels_kit import Operations
 from torch._subclasses import FakeTensorMode
 from torch.nn import functional
 
@@ -48,6 +49,19 @@ def test_z_loss_is_in_the_gradient_and_not_in_the_value(whole, z_loss):
     hidden, weight, bias, targets = a_head()
     head = hidden, weight, bias, targets % 20
     torch.testing.assert_close(ours(*head, z_loss, whole), exactly(*head, z_loss), atol=2e-5, rtol=1e-5)
+
+
+@pytest.mark.parametrize("dtype", [None, torch.bfloat16, torch.float16])
+def test_a_frozen_head_is_given_no_gradient_and_takes_no_room_for_one(whole, dtype):
+    hidden, weight, bias, targets = a_head()
+    expected, (of_hidden, _, _) = ours(hidden, weight, bias, targets, 0.1, whole, dtype)
+    weight = weight.to(dtype)
+    with torch.autocast("cpu", dtype, enabled=dtype is not None), Operations() as operations:
+        total = TrainingLoss(0.1).from_hidden(hidden.requires_grad_(), weight, bias, targets)
+        total.backward()
+    torch.testing.assert_close((total, hidden.grad), (expected, of_hidden), atol=0.05 if dtype else 2e-5, rtol=0.01)
+    alike = [tensor for _, tensors in operations.seen for tensor in tensors if tensor.numel() == weight.numel()]
+    assert {tensor.data_ptr() for tensor in alike} == {weight.data_ptr()}
 
 
 def test_a_target_too_unlikely_for_float32_still_has_its_loss(whole):

@@ -44,6 +44,14 @@ rule result_model:
         launch.result("result_model", "runs/{run}/model"),
 
 
+rule result_adapter:
+    """The adapter of a run with LoRA."""
+    input:
+        launch.work_for("result_adapter", "runs/{run}/adapter"),
+    output:
+        launch.result("result_adapter", "runs/{run}/adapter"),
+
+
 rule result_log:
     """A line for each logged training step."""
     input:

@@ -34,6 +34,10 @@ def check_lineage(runs: Runs) -> None:
             raise Invalid("needs a `dataset`, for its tokens and its tokenizer", "runs", name)
         _check_branch(runs, name)
         _check_lora(runs, name)
+        if run.save_precision == "pretrained" and not runs[first_ancestor(runs, name)].model.pretrained:
+            raise Invalid(
+                "this model began as no `pretrained` one; name a type, such as bf16", "runs", name, "save_precision"
+            )
         targets = OBJECTIVES[objective_of(runs, name)].targets
         if run.train and run.train.keyed("mask_probability") and targets is not Targets.MASKED_TOKENS:
             raise Invalid("only counts with `objective: masked`", "runs", name, "train", "mask_probability")

@@ -3,7 +3,7 @@
 import json
 import re
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
 from tokenonce.config.base import Invalid, Section, setting
 from tokenonce.config.lora import Lora
@@ -108,6 +108,11 @@ class Run(Section):
     snapshots: Snapshots | None = setting("The training steps at which to keep the model. Without it, none.", None)
     score_precision: Precision = setting(
         "The number type in which the model is scored. `auto` is bf16 on GPUs that have it, and fp32 elsewhere.", "auto"
+    )
+    save_precision: Literal["fp32", "bf16", "fp16", "pretrained"] | None = setting(
+        "The [number type of the weights](results.md#the-saved-model) in `model/`; `pretrained` is that of the model "
+        "which it began as. A change trains nothing again. Without it, trained weights are saved in fp32.",
+        None,
     )
     sweep: dict[str, Any] = setting(
         "Maps settings to lists of values, as in `{train.seed: [0, 1]}`, and makes [a run for each "

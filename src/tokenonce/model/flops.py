@@ -17,7 +17,8 @@ _CHOSEN_COUNTS = ("top_k", "num_experts_per_tok", "top_k_experts", "moe_top_k", 
 def flops_per_token(scorer: Scorer, layout: Layout) -> float | None:
     """As in the PaLM paper: 6 for each weight that a token is multiplied by, and attention over the whole sequence.
 
-    It is None for a user's module, whose shapes do not say what it computes.
+    A frozen weight needs no gradient, and counts 4. It is None for a user's module, whose shapes do not say what it
+    computes.
     """
     if scorer.own_code:
         return None
@@ -25,9 +26,9 @@ def flops_per_token(scorer: Scorer, layout: Layout) -> float | None:
     head = getattr(model.get_output_embeddings(), "weight", None)
     uses = {weight: share for weight, share in _uses(model, model.config) if weight is not head}
     scored = layout.mask_probability if layout.objective.targets is Targets.MASKED_TOKENS else 1
-    multiplied = sum(weight.numel() * share for weight, share in uses.items())
-    multiplied += 0 if head is None else scored * head.numel()
-    return 6 * multiplied + 12 * _attended(model.config.get_text_config(), layout.length)
+    uses |= {} if head is None else {head: scored}
+    multiplied = sum((6 if weight.requires_grad else 4) * weight.numel() * share for weight, share in uses.items())
+    return multiplied + 12 * _attended(model.config.get_text_config(), layout.length)
 
 
 def _uses(

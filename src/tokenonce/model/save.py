@@ -17,6 +17,7 @@ from tokenonce.model.origin import ADAPTER, Origin, without_lora
 from tokenonce.model.outline import outline
 from tokenonce.model.ranks import Ranks
 from tokenonce.model.scorer import Scorer, scorer_of
+from tokenonce.model.stops import add_stops
 from tokenonce.model.tensor_files import read_header, write_file
 from tokenonce.store import Store
 from tokenonce.store.damage import checking
@@ -24,7 +25,6 @@ from tokenonce.store.records import Files
 
 FILE_BYTES = 5 * 10**9  # ranks that load the model hash its files side by side
 ONLY_FILE = "model.safetensors"
-CHATS = "trained_on_conversations"  # our one setting in generation_config.json
 
 
 def keep_weights(store: Store, scorer: Scorer, state: dict[str, Tensor], ranks: Ranks) -> Files:
@@ -67,21 +67,9 @@ def keep_adapted(store: Store, origin: Origin, trained: dict[str, Tensor], stops
         files = keep_weights(store, scorer_of(plain.model, origin), state, alone)
     config, tensors = as_adapter(trained, plain.model, lora)
     with store.draft() as draft:
-        write_file(draft, tensors, {"format": "pt"})
-        return files | {ADAPTER: store.keep(draft, ".safetensors")}, config
-
-
-def add_stops(model: Any, stops: Sequence[int]) -> None:
-    """Have a model that was trained on conversations say so, and end its answers at these ids as well."""
-    if stops and (config := getattr(model, "generation_config", None)):
-        config.eos_token_id = list(dict.fromkeys([*end_ids(config), *stops]))
-        config._from_model_config = False  # or transformers would drop the next setting as it loads them
-        setattr(config, CHATS, True)
-
-
-def end_ids(generation_config: Any) -> list[int]:
-    ids = generation_config.eos_token_id
-    return [ids] if isinstance(ids, int) else list(ids or ())
+        draft.mkdir()
+        write_file(draft / (name := Path(ADAPTER).name), tensors, {"format": "pt"})
+        return files | {ADAPTER: store.keep_folder(draft)[name]}, config
 
 
 def _save_settings(model: Any, folder: Path) -> list[str]:

@@ -13,6 +13,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from tokenonce.model.headers import header_of
 from tokenonce.model.lazy import Lazy, blocks, rows_of, shape_of
 
 # In the order in which the library lays tensors out, so that a file has the same bytes as one of its own.
@@ -62,12 +63,9 @@ def as_bytes(tensor: Tensor) -> Tensor:
 
 def read_header(path: Path) -> tuple[dict[str, StoredTensor], dict[str, str]]:
     """A file's tensors, and its metadata."""
-    with path.open("rb") as file:
-        size = int.from_bytes(file.read(8), "little")
-        header = json.loads(file.read(min(size, path.stat().st_size)))
-    metadata = header.pop("__metadata__", None) or {}
+    header, metadata, end = header_of(path)
     return {
-        name: StoredTensor(path, 8 + size + entry["data_offsets"][0], entry["shape"], _DTYPES[entry["dtype"]])
+        name: StoredTensor(path, end + entry["data_offsets"][0], entry["shape"], _DTYPES[entry["dtype"]])
         for name, entry in header.items()
     }, metadata
 

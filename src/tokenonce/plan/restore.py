@@ -38,11 +38,11 @@ def ask_to_restore(plan: Planner, step: Step, record: Record | None, dispensable
         return False
     # A run's own folder comes first. Any other may hold the same files, under a name that it once had.
     runs = sorted(plan.results.glob("runs/*/"), key=lambda folder: folder.name != step.subject.name)
-    folders = [folder for run in runs for folder in (*sorted(run.glob("model*")), run)]
-    folders += runs[0].glob(f"steps/{record.get('steps')}/model*") if runs else ()
+    folders = [folder for run in runs for folder in (*sorted(run.glob("model*")), *sorted(run.glob("adapter*")), run)]
+    folders += runs[0].glob(f"steps/{record.get('steps')}/*/") if runs else ()
     folders.append(plan.store.root / "runs" / record["key"])
     copies = {
-        name: [str(folder.absolute() / name) for folder in folders if _may_be(plan, folder.absolute() / name, file)]
+        name: [str(path) for folder in folders if _may_be(plan, path := folder.absolute() / Path(name).name, file)]
         for name, file in record["files"].items()
         if not plan.store.holds(file)
     }

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from tokenonce.config.config import Config
+from tokenonce.config.lineage import lora_of
 from tokenonce.plan import graph, report
 from tokenonce.plan.comparisons import show_comparison
 from tokenonce.plan.data.datasets import dataset
@@ -92,6 +93,7 @@ def _of_dataset(config: Config, name: str) -> list[Result]:
 def _of_run(config: Config, name: str) -> list[Result]:
     subject, weights, scores = Subject("run", name), graph.weights_steps(config, name), graph.score_steps(config, name)
     copied = [f"runs/{name}/model", *([f"runs/{name}/log.jsonl"] if config.runs[name].train else [])]
+    copied += [f"runs/{name}/adapter"] if lora_of(config.runs, name) else []
     return [
         *(
             Result(path, subject, lambda plan: runs.show_model(plan, name), weights, runs={name: False})

@@ -31,7 +31,7 @@ def show(plan: Planner, subject: Subject, path: str, view: View) -> bool:
     """Whether `path`, under the results, is current. If not, `publish` is asked to write it."""
     target = plan.results / path
     item: publish.Item = {"key": view_key(target, view), "path": str(target), "view": view}
-    copied = view["files"] if view["writer"] == "run:model" else ()
+    copied = view["files"] if view["writer"] == "run:model" or view["writer"] == "run:adapter" else ()
     if is_current(target, item["key"], copied) and not plan.forced("publish", item["key"]):
         return True
     plan.want(Step("publish", subject), item)

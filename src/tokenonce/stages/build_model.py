@@ -13,6 +13,7 @@ from tokenonce.model.outline import Outline, outline
 from tokenonce.model.ranks import Ranks
 from tokenonce.model.save import keep_weights
 from tokenonce.model.scorer import Scorer
+from tokenonce.model.stops import add_stops, stops_of
 from tokenonce.store.damage import checking
 
 
@@ -28,7 +29,9 @@ def open_worker(job: Job) -> Worker:
 def _build_mean(job: Job, item: Item) -> None:
     origins = item["origins"]
     with checking(job.store, [file for origin in origins for file in origin.get("weights", {}).values()]):
-        model, state = _mean([outline(job.store, origin) for origin in origins])
+        outlines = [outline(job.store, origin) for origin in origins]
+        model, state = _mean(outlines)
+        add_stops(model, [stop for each in outlines for stop in stops_of(each.model)])
         scorer = Scorer(model, objective_in(origins[0]), "factory" in origins[0])
         files = keep_weights(job.store, scorer, state, Ranks(0, 1, torch.device("cpu")))
     job.store.commit("run", item["key"], files, parameters=sum(weight.numel() for weight in model.parameters()))

@@ -43,7 +43,7 @@ class ResultFiles:
             for tracker in ("tensorboard", "wandb"):
                 if run.train and getattr(run.execution, tracker):
                     self._parts[f"runs/{name}/{tracker}"] = f"runs/{name}/log.jsonl"
-        is_folder = re.compile(r"runs/.*/model|datasets/.*/export/.*|comparisons/.*").fullmatch
+        is_folder = re.compile(r"runs/.*/(model|adapter)|datasets/.*/export/.*|comparisons/.*").fullmatch
         steps = {f"runs/{name}/steps": metrics_path(name) for name, run in self.config.runs.items() if run.snapshots}
         self._folders = {path: path for path in self.results if is_folder(path)} | steps
         self._parts |= steps

@@ -55,6 +55,18 @@ def test_the_estimate_is_within_15_percent_of_a_real_run(lab, kind, shape, lengt
     assert estimate["memory_per_gpu"] == pytest.approx(real, rel=0.15)
 
 
+def test_the_estimate_counts_frozen_weights_as_they_are_held(lab, monkeypatch):
+    for module in ("lazy", "parts"):  # or a block that is being loaded would outweigh so small a model
+        monkeypatch.setattr(f"tokenonce.model.{module}.BLOCK_ELEMENTS", 1 << 16)
+    base = {"dataset": "main", "model": sized("llama", WIDE | {"num_hidden_layers": 6, "vocab_size": 1000})}
+    tuned = small_run({"run": "base", "lora": {"rank": 4}}, steps=2, precision="bf16")
+    job = lab.make(until="train", base=base, a=tuned)
+    estimate = json.loads(lab.tokenonce("estimate", "--json", "--configfile", "mine.yaml").output)["runs"]
+    assert estimate["a"]["parameters"] == estimate["base"]["parameters"]
+    real = most_tensor_bytes(lambda: lab.run_job("train", job))
+    assert estimate["a"]["memory_per_gpu"] == pytest.approx(real, rel=0.15)
+
+
 def on_h100s(execution=None, model=SEVEN_B, **resources):
     run = small_run(model, execution, sequence_length=2048, batch_size=32, steps=1)
     return {**run, "resources": {"model": "h100-80gb", "gpus_per_node": 8, **resources}}

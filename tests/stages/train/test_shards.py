@@ -13,6 +13,7 @@ import torch
 import transformers
 from inprocess import TINY, Lab, small_run
 
+from tokenonce.model.origin import ADAPTER
 from tokenonce.store import Store
 from tokenonce.store.files import read_json, write_json
 
@@ -101,7 +102,7 @@ class Run:
         return {name: file for name, file in self.store.record("run", self.key)["files"].items() if name != "log.jsonl"}
 
     def folder(self):
-        return self.store.folder({"files": self.files()})
+        return self.store.path(self.files()["config.json"]).parent
 
     def figures(self):
         lines = map(json.loads, (self.store.root / "runs" / self.key / "log.jsonl").read_text().splitlines())
@@ -139,6 +140,19 @@ def mixtral(planned):
 @pytest.fixture(scope="module")
 def alone(mixtral):
     return mixtral().start(1)
+
+
+@pytest.fixture(scope="module")
+def adapted(mixtral, alone):
+    """Copies of a run with LoRA, whose rank two ranks cannot divide evenly."""
+    origin = {name: alone.item["model"][name] for name in ("objective", "tokenizer")}
+    origin |= {"config": {}, "weights": alone.files(), "lora": {"rank": 3, "train_whole": ["norm"]}}
+    return lambda **changes: mixtral(model=origin, **changes)
+
+
+@pytest.fixture(scope="module")
+def adapted_alone(adapted):
+    return adapted().start(1)
 
 
 @pytest.mark.parametrize("optimizer", ["adamw", "muon"])
@@ -183,6 +197,21 @@ def test_a_module_of_the_user_resumes_on_several_ranks(planned, factory, executi
     run.assert_agrees(new().start(1, {"micro_batch_size": 2}))  # in as many passes, which the module counts
 
 
+@pytest.mark.parametrize(("ranks", "execution"), [(2, {}), (2, FSDP | {"activation_checkpointing": 1})])
+def test_lora_agrees_with_one_process_and_resumes_exactly(adapted, adapted_alone, ranks, execution):
+    unbroken = adapted().start(ranks, execution)
+    unbroken.assert_agrees(adapted_alone)
+    resumed = adapted().stop(ranks, execution).start(ranks, execution)
+    assert ADAPTER in resumed.files()
+    assert (resumed.files(), resumed.figures()) == (unbroken.files(), unbroken.figures())
+
+
+def test_lora_under_hsdp_holds_frozen_weights_in_16_bits_beside_adapters_in_32(adapted, adapted_alone):
+    train = adapted_alone.item["train"] | {"precision": "bf16", "optimizer": "muon"}
+    sharded, whole = adapted(train=train).start(4, HSDP), adapted(train=train).start(1)
+    assert sharded.figures() == pytest.approx(whole.figures(), rel=0.02)
+
+
 def test_a_checkpoint_that_one_rank_cannot_write_is_not_sealed(mixtral):
     run = mixtral().start(2, FSDP | {"checkpoint_every": 1}, FULL_DISK_ON_RANK_1, status=1)
     assert "is full. Make room" in run.output
@@ -194,6 +223,7 @@ def serve():
     import multiprocessing
     import signal
 
+    import peft  # noqa: F401
     import torch.distributed.fsdp
     import transformers.models.mixtral.modeling_mixtral  # noqa: F401
 

@@ -12,6 +12,7 @@ from tokenonce.config.training import Execution, Training
 from tokenonce.model.attention import holds_dense_mask
 from tokenonce.model.device import DTYPES
 from tokenonce.model.layers import layers_of
+from tokenonce.model.lora import lowerable
 from tokenonce.model.loss import CHUNK_ELEMENTS
 from tokenonce.model.memory.hardware import Hardware
 from tokenonce.model.memory.machine import device_of, has_bf16, precision_on
@@ -37,12 +38,13 @@ def training_needs(
     traced = Pass(device, precision, length, share, is_sharded, dense_mask, has_flash, execution, training.z_loss)
     vocabulary = len(outline.model.get_output_embeddings().weight) if outline.from_hidden else 1
     matrices = hidden_matrices(outline.model) if training.optimizer == "muon" else ()
-    largest_matrix = max((math.prod(matrix.shape[-2:]) for matrix in matrices), default=0)
+    largest_matrix = max((math.prod(matrix.shape[-2:]) for matrix in matrices if matrix.requires_grad), default=0)
     gathered, exchanged = _held_whole(outline, DTYPES[precision].itemsize)
+    saved = (4 - DTYPES[precision].itemsize) * sum(weight.numel() for weight in lowerable(outline.model))
     shapes = Counter(weight.shape for weight in weights)
     return {
         "shapes": [{"shape": list(shape), "count": count} for shape, count in shapes.items()],
-        "weights": 4 * _count(outline) + sum(buffer.nbytes for buffer in outline.buffers()),
+        "weights": 4 * _count(outline) - saved + sum(buffer.nbytes for buffer in outline.buffers()),
         "gradients": 4 * sum(weight.numel() for weight in weights if weight.requires_grad),
         "optimizer": sum(state_bytes(outline.model, training).values()),
         "update": max(MUON_COPIES * 4 * largest_matrix, exchanged * is_sharded),
@@ -71,9 +73,15 @@ def _held_whole(outline: Scorer, itemsize: int) -> tuple[int, int]:
 
     At its end: those gradients, and their copy in float32 that is exchanged.
     """
-    layers = [_count(layer) for layer in layers_of(outline)]
-    outside, largest = max(0, _count(outline) - sum(layers)), max(layers, default=0)
-    return outside * 2 * itemsize + largest * (3 * itemsize + 8), outside * (itemsize + 4)
+    layers = [(_count(layer), _trained(layer)) for layer in layers_of(outline)]
+    outside = max(0, _count(outline) - sum(count for count, _ in layers))
+    learning = max(0, _trained(outline) - sum(trained for _, trained in layers))
+    at_work = max((count * 3 * itemsize + trained * 8 for count, trained in layers), default=0)
+    return (outside + learning) * itemsize + at_work, learning * (itemsize + 4)
+
+
+def _trained(module: nn.Module) -> int:
+    return sum(weight.numel() for weight in module.parameters() if weight.requires_grad)
 
 
 def _count(module: nn.Module) -> int:

@@ -20,6 +20,7 @@ from tokenonce.config.training import Execution
 from tokenonce.model import loss
 from tokenonce.model.device import DTYPES
 from tokenonce.model.layers import apply_execution, layers_of
+from tokenonce.model.lora import lowerable
 from tokenonce.model.memory.tally import Tally, telling_rows
 from tokenonce.model.scorer import Scorer
 from tokenonce.store.records import Moment
@@ -48,7 +49,7 @@ class Pass:
 def trace(outline: Scorer, traced: Pass) -> list[Moment]:
     """What the pass holds beside the weights and their gradients."""
     with FakeTensorMode(allow_non_fake_inputs=True), ExitStack() as stack:
-        scorer = _fake_copy(outline, DTYPES[traced.precision] if traced.lowered else torch.float32)
+        scorer = _fake_copy(outline, DTYPES[traced.precision], traced.lowered)
         scorer.train(traced.trains)
         trained = [weight for weight in scorer.parameters() if weight.requires_grad and traced.trains]
         gradients = [torch.empty_like(weight) for weight in trained]
@@ -80,11 +81,14 @@ def _rows(outline: Scorer, traced: Pass) -> int:
     return telling_rows([*sizes, traced.length, traced.scored])
 
 
-def _fake_copy(outline: Scorer, dtype: torch.dtype) -> Scorer:
+def _fake_copy(outline: Scorer, dtype: torch.dtype, lowers_all: bool) -> Scorer:
+    lowered = set(outline.parameters()) if lowers_all else lowerable(outline.model)
     fakes: dict[int, Any] = {
         id(buffer): torch.empty(buffer.shape, dtype=buffer.dtype) for buffer in outline.buffers()
     } | {
-        id(weight): nn.Parameter(torch.empty(weight.shape, dtype=dtype), weight.requires_grad)
+        id(weight): nn.Parameter(
+            torch.empty(weight.shape, dtype=dtype if weight in lowered else torch.float32), weight.requires_grad
+        )
         for weight in outline.parameters()
     }
     return copy.deepcopy(outline, fakes)

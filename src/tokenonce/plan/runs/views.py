@@ -13,6 +13,7 @@ from tokenonce.plan.runs import models
 from tokenonce.plan.runs.answers import Scores
 from tokenonce.plan.runs.checks import passes_checks
 from tokenonce.plan.runs.facts import run_facts
+from tokenonce.plan.runs.saved import adapter_view, rounding
 from tokenonce.plan.runs.scores import expect_scores, scores
 from tokenonce.plan.runs.snapshots import snapshots
 from tokenonce.plan.runs.training import ask_for_weights
@@ -21,14 +22,14 @@ from tokenonce.plan.steps import Subject
 from tokenonce.plan.views import show
 
 if TYPE_CHECKING:
-    from tokenonce.stages.publish.views import LogView, Point, RunFacts, View
+    from tokenonce.stages.publish.views import LogView, ModelView, Point, RunFacts, View
 
 _OF_TRAINING: Final = ("steps", "tokens", "device", "ranks", "precision")
 
 
 @once("run")
 def show_model(plan: Planner, name: str) -> bool:
-    """The run's folder `model`, without its card, and its `log.jsonl`. They need no score."""
+    """The run's folder `model`, without its card, any `adapter`, and its `log.jsonl`. They need no score."""
     subject, passed = Subject("run", name), passes_checks(plan, name, with_tasks=False)
     ask_for_weights(plan, name)
     model = finished_model(plan, name)
@@ -98,7 +99,15 @@ def _show_weights(plan: Planner, name: str, folder: str, model: KnownModel) -> b
     if factory:
         files |= {f"factory/{place}": file for place, file in factory["files"].items() if place != INSTALLED}
     call = factory and {"factory": factory["entry"], "args": factory["args"]}
-    return show(plan, Subject("run", name), f"{folder}/model", {"writer": "run:model", "files": files, "factory": call})
+    view: ModelView = {"writer": "run:model", "files": files, "factory": call}
+    if rounded := rounding(plan, name, model):
+        view["rounding"] = rounded
+    subject, adapter = Subject("run", name), adapter_view(plan, name, model)
+    shown = [
+        show(plan, subject, f"{folder}/model", view),
+        not adapter or show(plan, subject, f"{folder}/adapter", adapter),
+    ]
+    return all(shown)
 
 
 def _show_metrics(plan: Planner, name: str, folder: str, scored: Scores) -> bool:

@@ -9,11 +9,25 @@ from tokenonce.data.drops import DocumentCounts
 from tokenonce.model.batches.run_order import RunOrder
 from tokenonce.store.records import AppliedRange, Files, ScoreSlice, StoredFile, TaskType
 
+ROUNDED_FROM = "rounded_from"  # in a safetensors file's metadata: the key of its source's folder, and that file's hash
+
+
+class Rounding(TypedDict):
+    precision: str
+    in_fp32: list[str]  # the tensors that stay as they are
+
 
 class ModelView(TypedDict):
     writer: Literal["run:model"]
     files: Files
     factory: Json | None  # the call that builds a user's module
+    rounding: NotRequired[Rounding]
+
+
+class AdapterView(TypedDict):
+    writer: Literal["run:adapter"]
+    files: Files
+    config: Json  # peft's
 
 
 class LogView(TypedDict):
@@ -212,6 +226,7 @@ class ReportView(TypedDict):
 View = (
     ManifestView
     | ModelView
+    | AdapterView
     | LogView
     | GradedView
     | SamplesView

@@ -18,6 +18,7 @@ from tokenonce.store.scratch import draft_name, kept_fresh
 WRITERS: dict[str, Callable[[Job, Any, Path], None]] = {
     "manifest:write": pages.manifest,
     "run:model": run.model,
+    "run:adapter": run.adapter,
     "run:log": run.copy,
     "run:graded": run.copy,
     "run:samples": samples.write,
@@ -59,7 +60,7 @@ def _publish(job: Job, item: Item) -> None:
         with kept_fresh(draft):
             write(job, item["view"], draft)
         view_stamp(path).unlink(missing_ok=True)
-        if item["view"]["writer"] == "run:model":
+        if item["view"]["writer"] == "run:model" or item["view"]["writer"] == "run:adapter":
             run.spare_only_copy(job, path, item["view"]["files"])
         remove(path)
         draft.rename(path)

@@ -14,8 +14,9 @@ from tokenonce.model.lora import count_parameters
 from tokenonce.model.origin import Origin
 from tokenonce.model.parts import collected
 from tokenonce.model.ranks import Ranks
-from tokenonce.model.save import add_stops, keep_adapted, keep_weights
+from tokenonce.model.save import keep_adapted, keep_weights
 from tokenonce.model.scorer import Scorer
+from tokenonce.model.stops import add_stops
 from tokenonce.stages.train.checkpoint import Found
 from tokenonce.stages.train.item import Item, course_of
 from tokenonce.stages.train.start import LOG
