@@ -167,6 +167,11 @@ class Dataset:
         row = bisect.bisect_right(ends, token)
         return row, Span(shard, int(ends[row - 1]) if row else 0, int(ends[row]))
 
+    def added_ends(self, span: Span, document: Span) -> tuple[bool, bool]:
+        """Whether part of a document reaches its start token, and its end token. A conversation is given neither."""
+        is_text = "chat" not in self.shards[span.shard]
+        return is_text and span.start == document.start, is_text and span.end == document.end
+
     def positions(self, split: SplitName, span: Span) -> range:
         """Where some tokens of one document are in a split's stream. Those that are not in it are left out."""
         rows = self.arrays.map(self.record["files"][split], SPAN_ROW)

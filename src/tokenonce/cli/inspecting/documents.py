@@ -68,8 +68,9 @@ class Inspected:
 
     def text(self, shard: int, row: int, characters: int | None = EXCERPT) -> str:
         """Decoded, without its start and end tokens."""
-        ends, has_start = self.dataset.index(shard)["end"], self._encoder.record["start_id"] is not None
-        ids = self.dataset.tokens(shard)[(int(ends[row - 1]) if row else 0) + has_start : int(ends[row]) - 1]
+        ends, is_text = self.dataset.index(shard)["end"], "chat" not in self.dataset.shards[shard]
+        has_start = is_text and self._encoder.record["start_id"] is not None
+        ids = self.dataset.tokens(shard)[(int(ends[row - 1]) if row else 0) + has_start : int(ends[row]) - is_text]
         # A character is at most four bytes, and so four tokens.
         return self._encoder.decode(ids[: characters and 4 * characters])[:characters]
 

@@ -48,9 +48,8 @@ class Traced:
         return {**place, "member": member} if member else place
 
     def text(self, span: Span, document: Span) -> str:
-        is_text = "chat" not in self.history.dataset.shards[span.shard]  # a conversation has no token added at its ends
-        is_first, is_last = is_text and span.start == document.start, is_text and span.end == document.end
-        return self._encoder.excerpt(self.history.dataset.ids(*span), is_first, is_last)
+        dataset = self.history.dataset
+        return self._encoder.excerpt(dataset.ids(*span), *dataset.added_ends(span, document))
 
     @cached_property
     def _encoder(self) -> Encoder:

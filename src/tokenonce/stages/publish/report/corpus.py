@@ -105,7 +105,7 @@ def _samples(dataset: Dataset, shards: Sequence[int]) -> list[tuple[int, int]]:
 def _excerpt(dataset: Dataset, tokenizer: "Tokenizer", shard: int, row: int) -> Json:
     ends = dataset.index(shard)["end"]
     ids = dataset.tokens(shard)[int(ends[row - 1]) if row else 0 : int(ends[row])]
-    text = tokenizer.decode(ids[:SAMPLE_TOKENS].tolist())
+    text = tokenizer.decode(ids[:SAMPLE_TOKENS].tolist(), skip_special_tokens="chat" not in dataset.shards[shard])
     cut = len(ids) > SAMPLE_TOKENS or len(text) > SAMPLE_CHARACTERS
     shown = text[:SAMPLE_CHARACTERS].rstrip("\ufffd") + "…" if cut else text  # the cut may split a character
     return {"tokens": len(ids), "text": shown}

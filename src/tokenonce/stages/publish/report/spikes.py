@@ -72,7 +72,7 @@ def _text_of(history: History, step: int, encoder: Encoder, sources: list[str], 
     excerpts, shown = list(history.excerpts(step)), []
     for _, span, _, document in sorted(excerpts, key=lambda excerpt: excerpt.span.start - excerpt.span.end)[:most]:
         head = Span(span.shard, span.start, min(span.end, span.start + EXCERPT_TOKENS))
-        text = encoder.excerpt(history.dataset.ids(*head), head.start == document.start, head.end == document.end)
+        text = encoder.excerpt(history.dataset.ids(*head), *history.dataset.added_ends(head, document))
         source = sources[history.dataset.shards[span.shard]["source"]]
         shown.append({"source": source, "tokens": span.end - span.start, "text": text + "…" * (head != span)})
     return {"excerpts": shown, "parts": len(excerpts)}
