@@ -9,9 +9,9 @@ import numpy as np
 import orjson
 from tokenizers import AddedToken, Tokenizer
 
+from tokenonce.config.base import Json
 from tokenonce.data.chat.examples import Example
 from tokenonce.data.chat.markers import BREAK, Markers
-from tokenonce.data.tokenizers.encode import Encoder
 from tokenonce.data.tokenizers.reference import Reference
 
 _OPTIONS = ("single_word", "lstrip", "rstrip", "normalized")
@@ -20,8 +20,8 @@ _OPTIONS = ("single_word", "lstrip", "rstrip", "normalized")
 class ExactIds:
     """The library finds all control tokens in a text or none. So it finds none, and the template's get other names."""
 
-    def __init__(self, encoder: Encoder, markers: Markers) -> None:
-        self._encoder, self._markers = encoder, markers
+    def __init__(self, definition: Json, markers: Markers) -> None:
+        self._definition, self._markers = definition, markers
         stem = secrets.token_hex(8)
         self._aliases = {name: f"<{stem}{token['id']}>" for name, token in markers.controls.items()}
 
@@ -59,7 +59,7 @@ class ExactIds:
     @cached_property
     def _twin(self) -> tuple[Tokenizer, dict[int, int]]:
         """The tokenizer with the other names, and the true id for each of theirs."""
-        tokenizer, controls = Reference(orjson.dumps(self._encoder.definition)).tokenizer, self._markers.controls
+        tokenizer, controls = Reference(orjson.dumps(self._definition)).tokenizer, self._markers.controls
         options = {name: {option: token[option] for option in _OPTIONS} for name, token in controls.items()}
         tokenizer.add_tokens([AddedToken(alias, **options[name]) for name, alias in self._aliases.items()])
         made = {token.content: number for number, token in tokenizer.get_added_tokens_decoder().items()}

@@ -58,7 +58,7 @@ class _Layout(NamedTuple):
 
 class ChatIds:
     def __init__(self, encoder: Encoder, markers: Markers) -> None:
-        self._markers, self._exact, definition = markers, ExactIds(encoder, markers), encoder.definition
+        self._markers, self._exact, definition = markers, ExactIds(encoder.definition, markers), encoder.definition
         later = without_first_space(definition)
         self._first, self.encoder = encoder, encoder.varied(later) if later else encoder
         self._ids = {name: token["id"] for name, token in markers.controls.items()}

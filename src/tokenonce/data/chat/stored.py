@@ -3,6 +3,7 @@
 import json
 import shutil
 from datetime import datetime
+from pathlib import Path
 from typing import TypedDict
 
 from tokenonce.store import Store
@@ -20,7 +21,11 @@ class StoredTemplate(TypedDict):
 
 
 def stored_template(store: Store, tokenizer: TokenizerFacts) -> StoredTemplate | None:
-    config = json.loads(check(store, tokenizer["files"][_SETTINGS]).read_bytes())
+    return template_in(check(store, tokenizer["files"][_SETTINGS]))
+
+
+def template_in(settings: Path) -> StoredTemplate | None:
+    config = json.loads(settings.read_bytes())
     given = config.get("chat_template")
     if isinstance(given, list):
         given = {entry.get("name"): entry.get("template") for entry in given if isinstance(entry, dict)}
