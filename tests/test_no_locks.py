@@ -47,6 +47,7 @@ def use_everything(url):
     from inprocess import GPT2, small_run
     from results_kit import Results
     from scores_kit import save_classifier
+    from tuning_kit import preference_run, save_base
 
     with open(__file__) as file:
         for lock in (fcntl.flock, fcntl.lockf):
@@ -68,7 +69,12 @@ def use_everything(url):
     lab.config["datasets"]["main"] |= {"sources": ["docs", "web", "page"], "tokenizer": "own", "dedup": "near"}
     lab.config["datasets"]["main"] |= {"decontaminate": ["quiz"], "export": ["nanogpt", "huggingface"]}
     new = {"model": GPT2, "dataset": "main", "evaluate": ["quiz", "arc"]}
-    ran = lab.make(first=small_run(steps=1), new=new)
+    save_base(lab.folder / "base")
+    pairs = lab.write("pairs.jsonl", json.dumps({"prompt": "Sky?", "good": "Blue.", "bad": "Red."}))
+    lab.config["sources"]["pairs"] = {"path": pairs.name, "messages": "prompt", "chosen": "good", "rejected": "bad"}
+    lab.config["tokenizers"]["base"] = {"path": "base"}
+    lab.config["datasets"]["pairs"] = {"sources": ["pairs"], "tokenizer": "base"}
+    ran = lab.make(first=small_run(steps=1), new=new, liked=preference_run(steps=1, batch_size=1))
     assert set(ran) == set(STAGES) - {"recheck"}  # which needs an earlier release's pieces
 
     config = ["--configfile", "mine.yaml"]

@@ -31,7 +31,10 @@ def everything(project):
     config["datasets"]["both"] = {"sources": ["docs", "web"], "tokenizer": "own", "dedup": "near"}
     config["datasets"]["both"] |= {"decontaminate": ["quiz"], "export": ["nanogpt"]}
     config["datasets"]["both"]["where"] = {"tone": {"min": 0, "sources": "web"}}
+    config["sources"]["pairs"] = {"url": "http://127.0.0.1:9/pairs.jsonl", "chosen": "good", "rejected": "bad"}
+    config["datasets"]["pairs"] = {"sources": ["pairs"], "tokenizer": "own"}
     config["runs"] = {
+        "liked": {**small_run({"run": "first"}), "dataset": "pairs", "objective": "preference"},
         "first": {**small_run(), "dataset": "both"},
         "new": {"dataset": "both", "model": GPT2},
         "mean": {**small_run({"average": ["first", "new"]}), "dataset": "both", "evaluate": ["quiz"]},

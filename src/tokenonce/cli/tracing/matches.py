@@ -87,6 +87,8 @@ class Finder:
 def _fate(run: Traced, row: int, spans: list[Span]) -> str:
     dataset = run.history.dataset
     fate = Fate(dataset.fates(spans[0].shard)[row])
+    if fate in (Fate.UNSELECTED, Fate.UNSCORED) and any(dataset.positions("validation", span) for span in spans):
+        fate = Fate.VALIDATION  # the end of a divided document, which `where` leaves
     if fate == Fate.DIVIDED:
         fate = Fate.TRAIN if any(dataset.positions("train", span) for span in spans) else Fate.VALIDATION
     return fate.name.lower()

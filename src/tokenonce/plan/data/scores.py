@@ -77,6 +77,8 @@ def _from_text(plan: Planner, step: Step, text: Corpus) -> dict[str, DocumentSco
         if record := plan.finished("document_scores", key, step.rule):
             records[piece.text["content"]] = record
             continue
+        if complete and "fasttext" in settings:
+            _require_fasttext(step.subject, step.using.name)
         complete = False
         if piece.need_text(plan):
             item: worker.Item = {"key": key, "piece": piece.text}
@@ -96,12 +98,16 @@ def _scorer(plan: Planner, source: str, name: str) -> tuple[worker.Settings, str
         return code and ({"function": code}, make_key("function", {**code, "files": files_key(code["files"])}))
     assert spec.fasttext and spec.label
     if not (plan.store.root / "records/document_scores").exists():  # or they may have been made on another machine
-        require_extra("fasttext", "fasttext", f"{subject}: the score '{name}'")
+        _require_fasttext(subject, name)
     model = folders.model_file(plan, subject, spec.fasttext)
     if model is None:
         return None
     key = make_key("fasttext", model["sha256"], spec.label.removeprefix("__label__"))
     return {"fasttext": {"model": model, "label": spec.label}}, key
+
+
+def _require_fasttext(source: Subject, name: str) -> None:
+    require_extra("fasttext", "fasttext", f"{source}: the score '{name}'")
 
 
 def _from_field(plan: Planner, step: Step, field: str, text: Corpus) -> dict[str, DocumentScoresRecord] | None:

@@ -10,13 +10,13 @@ from torch import nn
 from tokenonce.config.base import Json
 from tokenonce.config.errors import UserError
 from tokenonce.config.extras import require_extra
-from tokenonce.config.objective import Attention
+from tokenonce.config.objective import CAUSAL, Attention
 from tokenonce.config.training import Execution, Training
 from tokenonce.model.attention import check_attention
 from tokenonce.model.build import CONTEXT_NAMES, context_length, position_offset
 from tokenonce.model.experts import check_experts
 from tokenonce.model.memory.machine import device_of
-from tokenonce.model.origin import Origin, without_lora
+from tokenonce.model.origin import Origin, objective_in, without_lora
 from tokenonce.model.probe import check_causal
 from tokenonce.model.scorer import Scorer
 from tokenonce.model.torchscript import is_torchscript
@@ -80,7 +80,8 @@ def _check_alike(
 
 def _traits(model: Any, origin: Origin, with_settings: bool) -> Json:
     """What two models must share for one's weights to fit the other; `with_settings`, to mean the same there."""
-    traits: Json = {"objective": origin["objective"], "class": type(model).__name__}
+    objective = CAUSAL if objective_in(origin).compares else objective_in(origin)
+    traits: Json = {"objective": objective.name, "class": type(model).__name__}
     if with_settings and "factory" not in origin:
         harmless = ("drop", "token_id", "initializer", "_name_or_path", "version", "architectures", "dtype", "cache")
         traits |= {

@@ -18,6 +18,7 @@ _USE = {
 
 def model_card(run: RunFacts) -> str:
     targets = OBJECTIVES[run["objective"]].targets
+    kind = "preference-tuned" if OBJECTIVES[run["objective"]].compares else run["objective"]
     pipeline, auto_class = _USE[targets]
     library = [] if run["factory"] else ["library_name: transformers", f"pipeline_tag: {pipeline}"]
     size = f" of {run['parameters']:,} parameters" if run["parameters"] else ""
@@ -28,7 +29,12 @@ def model_card(run: RunFacts) -> str:
         total = earlier + ((run["tokens"] or 0) if run["trained"] else 0)
         history += f" With the runs that it starts from, it has been trained on {total:,} tokens here."
     lines = ["---", *library, "tags: [tokenonce]", "---", "", f"# {_code(run['name'])}", ""]
-    lines += [f"A {run['objective']} language model{size} ({_code(run['model'])}). {history}", "", "## Use", ""]
+    lines += [
+        f"A {kind} language model{size} ({_code(run['model'])}). {history}",
+        "",
+        "## Use",
+        "",
+    ]
     if run["factory"]:
         lines.append("Build the module with the call in `factory.json`, then load `model.safetensors` into it.")
     else:

@@ -1,0 +1,7 @@
+import pytest
+from tuning_kit import Tuning
+
+
+@pytest.fixture
+def lab(tmp_path):
+    return Tuning(tmp_path / "lab")
