@@ -4,6 +4,8 @@ import json
 
 import numpy as np
 from cleaning_kit import PROSE, configure, random_texts, with_changes
+from scores_kit import stored_scores
+from tuning_kit import Tuning
 
 from tokenonce.config.dedup import Dedup
 from tokenonce.data.chat.conversation import as_document, conversation_in
@@ -77,3 +79,25 @@ def test_a_shared_system_turn_makes_no_near_duplicates():
 def test_a_tokenizer_learns_from_words_and_not_from_json(job):
     piece = write_piece(job.store, [[as_document(chat('Say "hi"\n', "", tool_calls=calling(to="Ann"))), b""]])
     assert list(sample(job.store, [piece], 10**6, 0, job.progress)) == ['Say "hi"\n\n\nname send arguments to Ann']
+
+
+def test_a_dataset_of_conversations_is_selected_and_inspected_as_any_other(tmp_path):
+    lab, (quiz, long) = Tuning(tmp_path), random_texts(2, words=300)
+    sharegpt = {"messages": [{"from": "human", "value": "Hi?"}, {"from": "gpt", "value": "Hello."}]}
+    leaked = chat("Say it.", "\n".join(quiz.split()))  # JSON would join its words with backslashes
+    chats = [chat("Hi?", "Hello."), sharegpt, chat("Hi?", "Hello.", "Be kind."), leaked]
+    chats += [chat("Go.", long), chat("Go.", with_changes(long, {7})), chat("Bad?", "Low."), chat("Drop", "me")]
+    lab.write("chat.jsonl", "\n".join(json.dumps(one | {"stars": 1 if n == 6 else 5}) for n, one in enumerate(chats)))
+    lab.write_jsonl("quiz.jsonl", [quiz])
+    lab.write("mine.py", "def keep(text): return text != 'Drop\\n\\nme'\ndef size(texts): return list(map(len, texts))")
+    scores = {"stars": {"field": "stars"}, "size": {"function": "mine:size"}}
+    lab.config["sources"]["chat"] |= {"clean": {"custom": "mine:keep"}, "scores": scores}
+    lab.config |= {"runs": {}, "tasks": {"quiz": {"type": "last_word", "path": "quiz.jsonl"}}}
+    lab.config["datasets"]["chat"] |= {"dedup": "near", "decontaminate": ["quiz"], "where": {"stars": {"min": 3}}}
+    lab.settle("datasets/chat/manifest.json")
+    assert stored_scores(lab, "size", "chat")[:3] == [len("Hi?\n\nHello.")] * 2 + [len("Be kind.\n\nHi?\n\nHello.")]
+    assert len(lab.documents("chat")) == 3
+    shown = lab.tokenonce("inspect", "results/datasets/chat", "--dropped").output
+    assert "user: Drop" in shown
+    assert "<|start|>user" in shown
+    assert '"role"' not in shown
