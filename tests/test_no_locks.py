@@ -83,6 +83,7 @@ def use_everything(url):
         ["estimate", *config],
         ["inspect", "main", *config],
         ["inspect", "results/datasets/main/export/nanogpt", "--tokenizer", "me/model"],
+        ["trace", "first", "--step", "1", *config],
         ["generate", "first", "The", *config],
         ["update", "hub", *config],
         ["verify", *config],

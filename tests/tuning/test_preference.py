@@ -101,6 +101,7 @@ def test_a_pair_that_leaves_a_side_nothing_is_left_out_and_without_preference_on
     [
         ({"dataset": "chat"}, "needs pairs, and the source 'chat' has no `chosen`"),
         ({"model": {"type": "llama"}}, "tunes a model that has learnt already"),
+        ({"model": {"run": "sft"}, "train": {"steps": 1, "continue": True}}, "needs the objective of 'sft', causal"),
         ({"train": None}, "goes with `train`"),
         ({"train": {"steps": 1, "loss_on": "all"}}, "has no meaning with `objective: preference`"),
         ({"train": {"steps": 1, "beta": 0}}, "should be above 0"),
@@ -108,4 +109,4 @@ def test_a_pair_that_leaves_a_side_nothing_is_left_out_and_without_preference_on
 )
 def test_mistakes_are_named(lab, change, message):
     with pytest.raises(UserError, match=message):
-        lab.make(a=preference_run() | change)
+        lab.make(a=preference_run() | change, sft=tuning_run())

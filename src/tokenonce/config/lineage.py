@@ -48,6 +48,11 @@ def _check_branch(runs: Runs, name: str) -> None:
     for parent in run.model.parents if run.model.step or run.continues else ():
         if not (theirs := runs[parent].train):
             raise Invalid(f"'{parent}' is not trained, so it has no steps and no optimizer", "runs", name, "model")
+        if run.continues and objective_of(runs, name) != objective_of(runs, parent):
+            message = (
+                f"needs the objective of '{parent}', {objective_of(runs, parent)}. Remove it to start from its weights"
+            )
+            raise Invalid(message, "runs", name, "train", "continue")
         if run.train and run.continues and run.train.optimizer != theirs.optimizer:
             message = f"should be that of '{parent}', {theirs.optimizer}, whose state it continues"
             raise Invalid(message, "runs", name, "train", "optimizer")
@@ -84,7 +89,7 @@ def objective_of(runs: Runs, name: str) -> ObjectiveName:
     if run.objective or not parents:
         return run.objective or CAUSAL.name
     theirs = objective_of(runs, parents[0])
-    has_other_data = dataset_of(runs, name) != dataset_of(runs, parents[0])
+    has_other_data = dataset_of(runs, name) != dataset_of(runs, parents[0]) and not run.continues
     return CAUSAL.name if OBJECTIVES[theirs].compares and has_other_data else theirs
 
 

@@ -53,11 +53,10 @@ def starting_model(plan: Planner, name: str) -> KnownModel | None:
     run = plan.config.runs[name]
     if run.continues and lora_of(plan.config.runs, name):  # the parent's state has adapters for the parent's own start
         start = starting_model(plan, str(run.model.run))
-        objective = objective_of(plan.config.runs, name)
-        return start and replace(
-            start, origin={**start.origin, "objective": objective, "config": start.origin["config"] | run.model.config}
-        )
+        return start and replace(start, origin={**start.origin, "config": start.origin["config"] | run.model.config})
     start = _plain_start(plan, name)
+    if start and run.train:  # a causal model may go on to preferences, and back
+        start = replace(start, origin={**start.origin, "objective": objective_of(plan.config.runs, name)})
     return start and replace(start, origin=models.adapted(plan, name, start.origin))
 
 
