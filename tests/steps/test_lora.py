@@ -1,5 +1,7 @@
 """Runs with LoRA, from the config to the results."""
 
+import json
+import os
 import shutil
 import sys
 
@@ -58,6 +60,8 @@ def test_runs_start_from_the_merged_weights_and_each_adapter_opens_on_its_base(l
         f"of {sum(map(torch.numel, base.values())):,} parameters" in (lab.model_folder("a") / "README.md").read_text()
     )
 
+    assert any(f"and LoRA trains {2 * 2 * (32 + 32 + 64 + 32)};" in notice for notice in lab.notices)
+
     respelt = LORA | {"alpha": 4, "targets": LORA["targets"][::-1]}
     assert not lab.make(a=runs["a"] | {"model": {"pretrained": "base", "lora": respelt}})["train"]
 
@@ -91,6 +95,8 @@ def test_the_adapter_is_a_result_of_its_own_and_is_restored_and_spared_as_the_mo
     before = adapter(lab, "a")
     shutil.rmtree(lab.folder / "store")
     assert not lab.settle(metrics_path("a"))["train"]
+    for path in (lab.folder / "store").rglob("*"):
+        os.utime(path, (0, 0))  # `gc` spares what is new
     lab.tokenonce("gc", "--delete", "--configfile", "mine.yaml")
     shutil.rmtree(lab.folder / "results/runs/a/adapter")
     assert set(lab.settle("runs/a/adapter")) == {"publish"}
@@ -147,3 +153,18 @@ def test_another_save_precision_only_publishes_the_model_again(lab):
     shutil.rmtree(lab.folder / "store")
     lab.make(a=tuned(1))
     assert (lab.folder / "results/runs/a/model.old-1").exists()
+
+
+def test_rounding_keeps_what_the_pretrained_model_has_in_fp32_and_describes_several_files(lab, monkeypatch):
+    base = safetensors.torch.load_file(path := lab.folder / "base/model.safetensors")
+    safetensors.torch.save_file(base | {"model.norm.weight": torch.full([32], 1e5)}, path, {"format": "pt"})
+    monkeypatch.setattr("tokenonce.model.save.FILE_BYTES", 60_000)
+    lab.make(a=tuned(1) | {"save_precision": "pretrained"})
+    files = list(map(safetensors.torch.load_file, lab.model_folder("a").glob("*.safetensors")))
+    saved = {name: tensor for file in files for name, tensor in file.items()}
+    assert len(files) > 1 and saved.keys() == base.keys()
+    assert [name for name, tensor in saved.items() if tensor.dtype != torch.bfloat16] == ["model.norm.weight"]
+    index = json.loads((lab.model_folder("a") / "model.safetensors.index.json").read_text())
+    assert index["metadata"]["total_size"] == sum(tensor.nbytes for tensor in saved.values())
+    with pytest.raises(UserError, match="too large for fp16"):
+        lab.make(a=tuned(1) | {"save_precision": "fp16"})

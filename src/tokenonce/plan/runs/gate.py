@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from tokenonce.config.base import Json
 from tokenonce.config.errors import readable_size
-from tokenonce.config.lineage import dataset_of, last_training
+from tokenonce.config.lineage import dataset_of, last_training, lora_of
 from tokenonce.config.training import LATER_SETTINGS
 from tokenonce.plan.data.datasets import Prepared, dataset
 from tokenonce.plan.planner import Planner
@@ -115,9 +115,10 @@ def _report(plan: Planner, name: str, record: GateRecord, names: list[str]) -> N
     memory = f"weights, gradients and optimizer take {readable_size(record['state_bytes'])} on each GPU"
     if hardware["memory"]:  # otherwise the job chooses, once it sees its GPU
         memory += f", and {readable_size(record['peak_bytes'])} with a micro-batch of {record['micro_batch_size']:,}"
+    adapters = f", and LoRA trains {record['needs']['gradients'] // 4:,}" if lora_of(plan.config.runs, name) else ""
     plan.tell(
-        f"{subject}: {record['parameters']:,} parameters; {record['steps']:,} steps, {record['tokens']:,} tokens, "
-        f"{record['epochs']:,.2f} epochs (repeats: {repeats}); {memory}."
+        f"{subject}: {record['parameters']:,} parameters{adapters}; {record['steps']:,} steps, "
+        f"{record['tokens']:,} tokens, {record['epochs']:,.2f} epochs (repeats: {repeats}); {memory}."
     )
     source, passes = max(sources, key=lambda source: source[1])
     training = plan.config.runs[name].train
