@@ -49,7 +49,9 @@ def write_corpus(folder: Path, target: Path, conversations: int) -> None:
 
     with target.open("w") as out:
         for chat in draw.choices(chats, k=conversations):
-            print(json.dumps({"messages": [{"role": role, "content": varied(parts)} for role, parts in chat]}), file=out)
+            print(
+                json.dumps({"messages": [{"role": role, "content": varied(parts)} for role, parts in chat]}), file=out
+            )
 
 
 def ours(corpus: Path, tokenizer: str, options: argparse.Namespace) -> tuple[Measured, dict]:

@@ -7,12 +7,13 @@ from pathlib import Path
 
 import numpy as np
 from datasets import load_dataset
-from transformers import AutoTokenizer, LlamaConfig, LlamaForCausalLM
+from transformers import LlamaConfig, LlamaForCausalLM, PreTrainedTokenizerFast
 from trl import SFTConfig, SFTTrainer
 
 
 def main(corpus: str, tokenizer_folder: str, out: str) -> None:
-    tokenizer = AutoTokenizer.from_pretrained(tokenizer_folder)
+    # AutoTokenizer would rebuild it as GPT-2's, without the step that splits digits.
+    tokenizer = PreTrainedTokenizerFast.from_pretrained(tokenizer_folder)
     sizes = {"hidden_size": 8, "intermediate_size": 8, "num_hidden_layers": 1, "num_attention_heads": 1}
     model = LlamaForCausalLM(LlamaConfig(vocab_size=len(tokenizer), **sizes))
     # Without a length it spares itself two passes, and cuts nothing.

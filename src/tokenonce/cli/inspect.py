@@ -10,6 +10,7 @@ from pathlib import Path
 from tokenonce.cli import inspect_foreign
 from tokenonce.cli.inspecting import dropped, scores, summary
 from tokenonce.cli.inspecting.documents import Inspected, place_text
+from tokenonce.cli.inspecting.examples import parts_text
 from tokenonce.cli.options import add_config_options, load
 from tokenonce.config.base import Json
 from tokenonce.config.errors import UserError, suggest
@@ -123,7 +124,9 @@ def _find_manifest(arguments: argparse.Namespace) -> Path | None:
 
 def _document_text(document: Json, /) -> str:
     about = f"Document {document['document']:,}: {document['split']}, {len(document['ids']):,} tokens"
-    return f"{about}\nFrom source {document['source']}: {place_text(document)}\n\n{document['marked']}"
+    about += f", {document['trained']:,} of them trained" if "parts" in document else ""
+    text = parts_text(document["parts"]) if "parts" in document else document["marked"]
+    return f"{about}\nFrom source {document['source']}: {place_text(document)}\n\n{text}"
 
 
 def _escape(match: re.Match[str]) -> str:

@@ -19,8 +19,8 @@ def upstream(config: Config, step: Step) -> list[Step]:
 
 def tokenizer_step(config: Config, owner: Subject) -> Step:
     """What makes a named tokenizer, or fetches a pretrained run's own."""
-    spec = config.tokenizers[owner.name] if owner.kind == "tokenizer" else None
-    return Step("train_tokenizer" if spec and spec.train and not spec.chat_template else "download", owner)
+    trained = owner.kind == "tokenizer" and config.tokenizers[owner.name].train
+    return Step("train_tokenizer" if trained else "download", owner)
 
 
 def weights_steps(config: Config, run: str) -> list[Step]:
@@ -68,12 +68,6 @@ def _clean(config: Config, step: Step) -> list[Step]:
     source = config.sources[step.subject.name]
     applies = {"cut": True, "extract": expects_pages(source, patterns_of(source)), "download": source.clean.custom}
     return [Step(rule, step.subject) for rule in applies if applies[rule]]
-
-
-def _download(config: Config, step: Step) -> list[Step]:
-    """A trained tokenizer gets its chat template in this step."""
-    is_trained = step.subject.kind == "tokenizer" and config.tokenizers[step.subject.name].train
-    return [step._replace(rule="train_tokenizer")] if is_trained else []
 
 
 def _train_tokenizer(config: Config, step: Step) -> list[Step]:
@@ -186,7 +180,7 @@ def _starting_weights(config: Config, run: str) -> list[Step]:
 
 
 _UPSTREAM: dict[str, Callable[[Config, Step], list[Step]]] = {
-    "download": _download,
+    "download": lambda config, step: [],
     "cut": lambda config, step: _files(step.subject, config.sources[step.subject.name]),
     "read_task": _read_task,
     "extract": lambda config, step: [Step("cut", step.subject)],

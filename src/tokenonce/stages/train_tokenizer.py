@@ -12,6 +12,7 @@ import unicodedata
 from collections import Counter
 from collections.abc import Iterator
 from itertools import compress
+from typing import Any
 
 import numpy as np
 from tokenizers import AddedToken, Regex, Tokenizer, decoders, models, pre_tokenizers, processors, trainers
@@ -21,6 +22,7 @@ from tokenonce.config.base import Json
 from tokenonce.config.errors import UserError, readable_size
 from tokenonce.config.tokenizer import LOTS, TokenizerTraining
 from tokenonce.data.chat.conversation import utf8_of
+from tokenonce.data.chat.stored import store_with_template
 from tokenonce.data.pieces import read_piece, write_piece
 from tokenonce.data.tokenizers.adopt import adopt
 from tokenonce.data.tokenizers.patterns import MULTILINGUAL
@@ -57,7 +59,12 @@ class Sift(JobItem):
 
 
 def open_worker(job: Job) -> Worker:
-    return lambda item: _sift(job, item) if "lots" in item else _make_tokenizer(job, item)
+    def work(item: Any) -> None:
+        if "template" in item:
+            return store_with_template(job.store, item["key"], item["tokenizer"], item["template"])
+        return _sift(job, item) if "lots" in item else _make_tokenizer(job, item)
+
+    return work
 
 
 def _sift(job: Job, item: Sift) -> None:

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
+from tokenonce.cli.inspecting.examples import trained_parts
 from tokenonce.config.base import Json
 from tokenonce.config.errors import UserError, suggest
 from tokenonce.data.dataset import Fate, open_manifest
@@ -52,14 +53,17 @@ class Inspected:
         """The document that `Dataset.documents(split)` gives at that place."""
         before = 0
         for shard in self.shards:
-            rows, starts, ends = self.dataset.bounds(shard, split)
-            if 0 <= (at := number - before) < len(rows):
+            starts, ends = self.dataset.items(shard, split)
+            if 0 <= (at := number - before) < len(starts):
+                row, _ = self.dataset.document_at(shard, starts[at])
                 ids = self.dataset.tokens(shard)[starts[at] : ends[at]].tolist()
-                its_split, place = split or self.fate(shard, rows[at]), self.place_of_row(shard, rows[at])
+                its_split, place = split or self.fate(shard, row), self.place_of_row(shard, row)
                 texts = {"text": self._encoder.decode(ids), "marked": self._encoder.marked(ids)}
-                scores = self.scores_of_row(shard, rows[at])
+                if "chat" in self.dataset.shards[shard]:
+                    texts |= trained_parts(self._encoder, ids, self.dataset.mask(shard, starts[at], ends[at]))
+                scores = self.scores_of_row(shard, row)
                 return {"document": number, "split": its_split, **place, **scores, **texts, "ids": ids}
-            before += len(rows)
+            before += len(starts)
         raise UserError(f"there is no document {number:,}: there are {before:,}, counted from 0.")
 
     def fate(self, shard: int, row: int) -> str:

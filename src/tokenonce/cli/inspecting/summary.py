@@ -1,6 +1,7 @@
 """`inspect` with no option: a dataset's counts, what each source has lost, its lengths and its scores."""
 
 from tokenonce.cli.inspecting.documents import Inspected
+from tokenonce.cli.inspecting.examples import template_lines, trained_text
 from tokenonce.cli.inspecting.scores import Look, describe_score, score_text
 from tokenonce.cli.lengths import describe_lengths, format_lengths
 from tokenonce.config.base import Json
@@ -11,7 +12,7 @@ from tokenonce.store.records import SPLITS
 
 def summarize(inspected: Inspected, split: str | None) -> Json:
     dataset, manifest = inspected.dataset, inspected.manifest
-    bounds = (dataset.bounds(shard, split) for shard in dataset.order)
+    bounds = (dataset.items(shard, split) for shard in dataset.order)
     sources = [
         source if "lost" in source else source | source_losses(dataset, number, source)  # an older manifest lacks them
         for number, source in enumerate(manifest["sources"])
@@ -22,7 +23,7 @@ def summarize(inspected: Inspected, split: str | None) -> Json:
         "contamination": manifest["contamination"],
         "unknown": manifest.get("unknown", {}),
         "shards": len(dataset.shards),
-        "lengths": describe_lengths(end - start for _, start, end in bounds),
+        "lengths": describe_lengths(end - start for start, end in bounds),
         "scores": [describe_score(inspected, of, name, Look()) for of in sources for name in of.get("scores", ())],
     }
 
@@ -30,13 +31,16 @@ def summarize(inspected: Inspected, split: str | None) -> Json:
 def summary_text(summary: Json, /) -> str:
     lines = [f"{summary['documents']:,} documents and {summary['tokens']:,} tokens in {summary['shards']:,} shards"]
     lines += [
-        f"  {name}: {summary[name]['documents']:,} documents, {summary[name]['tokens']:,} tokens" for name in SPLITS
+        f"  {name}: {summary[name]['documents']:,} documents, {summary[name]['tokens']:,} tokens"
+        + trained_text(summary[name])
+        for name in SPLITS
     ]
     for source in summary["sources"]:
         lines.append(
             f"Source {source['name']}: {source['read']:,} read = {source['documents']:,} kept + "
             f"{sum(source['dropped'].values()):,} dropped; {sum(source[name]['tokens'] for name in SPLITS):,} tokens"
         )
+        lines += template_lines(source["chat"]) if "chat" in source else []
         lines += _loss_table(source)
         if unknown := summary["unknown"].get(source["name"]):
             lines.append(f"  {unknown['tokens']:>11,} tokens ({unknown['share']:.2%}) are the unknown token")

@@ -18,6 +18,7 @@ _UNSEEN = {
     "contaminated": "left out for sharing text with a task",
     "unselected": "left out by the dataset's `where`",
     "unscored": "left out for lack of a score",
+    "refused": "left out, since the chat template refuses it",
 }
 
 

@@ -29,6 +29,7 @@ class Tokens(NamedTuple):
     ids: np.ndarray
     mask: np.ndarray
     ends: np.ndarray
+    turn_ends: list[int]
 
 
 class _Stretches:
@@ -79,7 +80,7 @@ class ChatIds:
             ends.append(length)
         runs = np.diff(np.maximum.accumulate(np.array([0, *bounds, length])))
         mask = np.repeat(np.arange(len(runs)) % 2 == 1, runs)
-        return Tokens(np.frombuffer(b"".join(parts), np.uint32), mask, np.array(ends, np.int64))
+        return Tokens(np.frombuffer(b"".join(parts), np.uint32), mask, np.array(ends, np.int64), bounds[1::2])
 
     def _layout(self, example: Example, stretches: _Stretches) -> _Layout | None:
         parts = self._markers.control.split(example.text)

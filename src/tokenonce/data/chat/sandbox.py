@@ -19,6 +19,7 @@ from tokenonce.data.chat.stored import TODAY
 
 MOST_SECONDS = 10.0  # of CPU time, for one rendering
 MOST_BYTES = 2 << 30
+_OF_A_DICT = frozenset(dir(dict))
 
 
 class _Generation(Extension):
@@ -36,6 +37,19 @@ class _Sandbox(ImmutableSandboxedEnvironment):
         super().__init__(trim_blocks=True, lstrip_blocks=True, extensions=[_Generation, loopcontrols])
         self.filters["tojson"] = _as_json
         self.globals.update(raise_exception=_raise, strftime_now=TODAY.strftime)
+        self._verdicts: dict[tuple[type, str], bool] = {}
+
+    # These two give the sandbox's own answers, which would otherwise take most of a rendering's time.
+
+    def is_safe_attribute(self, obj: Any, attr: str, value: Any) -> bool:
+        if (asked := (type(obj), attr)) not in self._verdicts:
+            self._verdicts[asked] = super().is_safe_attribute(obj, attr, value)
+        return self._verdicts[asked]
+
+    def getattr(self, obj: Any, attribute: str) -> Any:
+        if type(obj) is dict and attribute in obj and attribute not in _OF_A_DICT:
+            return obj[attribute]
+        return super().getattr(obj, attribute)
 
 
 class _Overtime(BaseException):
@@ -54,7 +68,10 @@ class Renderer:
         if source not in self._compiled:
             self._is_rendering, self._is_late = True, False
             try:
-                self._compiled[source] = self._sandbox.from_string(source)
+                self._compiled[source] = template = self._sandbox.from_string(source)
+                template.globals = dict(template.globals)  # each rendering copies them, and a ChainMap slowly
+            except (RecursionError, SyntaxError):
+                raise UserError("the chat template is nested too deeply for Jinja. Simplify it.") from None
             except TemplateSyntaxError as error:
                 raise UserError(
                     f"the chat template is not valid Jinja: line {error.lineno}: {error.message} Mend it, or name "

@@ -1,10 +1,10 @@
 """What a source of conversations needs of its tokenizer, and what its shards say of how the template took them."""
 
-from collections import Counter
 from collections.abc import Sequence
 from typing import Protocol
 
 from tokenonce.config.errors import UserError
+from tokenonce.data.chat.facts import chat_facts
 from tokenonce.data.chat.stored import TODAY, stored_template
 from tokenonce.data.lines import locate
 from tokenonce.plan.data.sources import Piece
@@ -61,19 +61,21 @@ def review_refusals(plan: Planner, source: str, name: str, shards: Sequence[Toke
 
 
 def warn_of_template(plan: Planner, source: str, name: str, shards: Sequence[Tokenized]) -> None:
-    facts, about = [shard.record["chat"] for shard in shards], f"warning: source `{source}`:"
-    for what, count in sorted(sum((Counter(chat["dropped"]) for chat in facts), Counter[str]()).items()):
+    facts, about = chat_facts(shard.record for shard in shards), f"warning: source `{source}`:"
+    if facts is None:
+        return
+    for what, count in facts["dropped"].items():
         plan.tell(
             f"{about} the chat template of tokenizer `{name}` leaves out the text of {what} in {count:,} of its "
             "conversations. If the model is to see that, set a `chat_template` that writes it."
         )
     cure = f"Set `tokenizers.{name}.complete_turns: true` to"
-    if unprompted := sum(chat["unprompted"] for chat in facts):
+    if unprompted := facts["unprompted"]:
         plan.tell(
             f"{about} the chat template of tokenizer `{name}` writes {unprompted:,} of its turns without the prompt "
             f"that it gives a model at inference. {cure} store them after that prompt."
         )
-    if unended := sum(chat["unended"] for chat in facts):
+    if unended := facts["unended"]:
         plan.tell(
             f"{about} the chat template of tokenizer `{name}` stops a turn only by starting the next, so {unended:,} "
             f"last turns have no stop token. {cure} add it."

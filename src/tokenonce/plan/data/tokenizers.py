@@ -31,17 +31,16 @@ TRAINING_RATE = 700_000  # bytes of the sample each second, as measured on one c
 
 @once("tokenizer")
 def tokenizer(plan: Planner, name: str) -> TokenizerRecord | None:
-    subject, path = Subject("tokenizer", name), plan.config.tokenizers[name].chat_template
-    if path is None:
+    subject, spec = Subject("tokenizer", name), plan.config.tokenizers[name]
+    if spec.chat_template is None:
         return _as_it_comes(plan, name)
-    template, step = _read_template(subject, str(path)), Step("download", subject)
+    template = _read_template(subject, spec.chat_template)
     if (own := _as_it_comes(plan, name)) is None:
-        plan.later(step)
         return None
     key = make_key("with chat template", own["key"], files_key(own["files"]), template)
     if not (record := plan.finished("tokenizer", key)):
         item: TemplateItem = {"key": key, "do": "chat template", "tokenizer": own, "template": template}
-        plan.want(step, item)
+        plan.want(Step("train_tokenizer" if spec.train else "download", subject), item)
     return record
 
 

@@ -7,6 +7,7 @@ import numpy as np
 
 from tokenonce.data.arrays import ArrayWriter
 from tokenonce.data.chat.examples import Examples, Rendered
+from tokenonce.data.chat.facts import added_up
 from tokenonce.data.chat.ids import ChatIds, Tokens
 from tokenonce.data.chat.markers import Markers
 from tokenonce.data.chat.stored import stored_template
@@ -34,7 +35,7 @@ class ChatShards:
     def write(self, piece: Piece) -> CountedShard | None:
         """None if the engine was caught out, which puts its earlier batches in doubt."""
         engine, dtype, size, unknown = self.encoder.engine, id_type(self.encoder.record["vocab_size"]), 0, 0
-        facts = _no_facts(self._pairs)
+        facts = added_up([], self._pairs)
         types = {"tokens": np.dtype(dtype), "index": INDEX_ROW, "mask": np.dtype(bool), "examples": EXAMPLE_ROW}
         with ExitStack() as stack:
             out = {name: stack.enter_context(ArrayWriter(self._job.store, kind)) for name, kind in types.items()}
@@ -73,22 +74,6 @@ class ChatShards:
                 yield group, rows[first:done]
 
 
-def _no_facts(pairs: bool) -> ChatFacts:
-    return ChatFacts(
-        pairs=pairs,
-        examples=0,
-        trained=0,
-        turns=0,
-        unstopped=0,
-        stops=[],
-        empty=0,
-        unprompted=0,
-        unended=0,
-        refused=0,
-        dropped={},
-    )
-
-
 def _table(made: Tokens, counts: list[int], tokens_before: int, rows_before: int) -> np.ndarray:
     table, starts = np.empty(len(made.ends), EXAMPLE_ROW), np.concatenate([[0], made.ends])[:-1]
     trained = np.append(np.flatnonzero(made.mask), len(made.mask))
@@ -100,7 +85,9 @@ def _table(made: Tokens, counts: list[int], tokens_before: int, rows_before: int
 
 def _count(facts: ChatFacts, group: list[Rendered], made: Tokens, table: np.ndarray) -> None:
     spans = [span for rendered in group for example in rendered.examples for span in example.spans]
-    stops = [span.stop for span in spans if span.stop is not None]
+    # A token's options can keep the tokenizer from finding it where the template spells it.
+    ending = zip(spans, made.turn_ends, strict=True)
+    stops = [span.stop for span, end in ending if span.stop is not None and made.ids[end - 1] == span.stop]
     facts["examples"] += len(table)
     facts["trained"] += int(np.count_nonzero(made.mask))
     facts["empty"] += int(np.count_nonzero(table["prompt"] == np.diff(made.ends, prepend=0)))

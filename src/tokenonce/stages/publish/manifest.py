@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from tokenonce.config.base import Json
+from tokenonce.data.chat.facts import chat_facts
 from tokenonce.data.dataset import Dataset
 from tokenonce.data.losses import source_losses
 from tokenonce.data.score_spread import threshold_of
@@ -36,6 +37,8 @@ def write(job: Job, view: ManifestView, target: Path) -> None:
         split: {fact: sum(source[split][fact] for source in sources) for fact in ("documents", "tokens", "bytes")}
         for split in SPLITS
     }
+    if any("chat" in source for source in sources):
+        _add_trained(totals, sources)
     manifest = {
         "key": view["key"],
         "documents": sum(source["documents"] for source in sources),
@@ -54,6 +57,14 @@ def write(job: Job, view: ManifestView, target: Path) -> None:
     write_json(target, manifest, indent=1)
 
 
+def _add_trained(totals: Json, sources: list[Json]) -> None:
+    """Beside conversations, a document of plain text is one example, and all of it is trained."""
+    for split in SPLITS:
+        amounts = [source[split] for source in sources]
+        totals[split]["examples"] = sum(amount.get("examples", amount["documents"]) for amount in amounts)
+        totals[split]["trained"] = sum(amount.get("trained", amount["tokens"]) for amount in amounts)
+
+
 def _add_scores(scores: dict[str, ShownScores], sources: list[Json], shards: list[Json]) -> None:
     by_number = {shard["number"]: shard for shard in shards}
     for source in sources:
@@ -66,6 +77,7 @@ def _add_scores(scores: dict[str, ShownScores], sources: list[Json], shards: lis
 
 def _source(dataset: Dataset, number: int, funnel: ManifestSource, weight: float | None) -> Json:
     selected, losses = dataset.sources[number], source_losses(dataset, number, funnel)
+    chat = chat_facts(shard for shard in dataset.shards if shard["source"] == number)
     return {
         "name": funnel["name"],
         "weight": weight,
@@ -75,4 +87,5 @@ def _source(dataset: Dataset, number: int, funnel: ManifestSource, weight: float
         "examples": funnel["examples"],
         "documents": selected["documents"],
         **{split: selected[split] for split in SPLITS},
+        **({"chat": chat} if chat else {}),
     }
