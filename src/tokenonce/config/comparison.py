@@ -3,7 +3,7 @@
 import re
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from itertools import groupby
 from typing import Any, NamedTuple
 
@@ -95,7 +95,7 @@ class _Settings(dict[str, Json]):
         own = {"dataset": dataset_of(runs, name), "objective": objective_of(runs, name), "model": model}
         seeds = self[run.model.run][SEED].split() if run.model.run else []
         seeds += [str(run.train.seed)] if run.train else []
-        self[name] = _flattened(own | {"train": run.train.as_json() if run.train else {}})
+        self[name] = _flattened(own | {"train": asdict(run.train) if run.train else {}})
         self[name][SEED] = " ".join(seed for seed, _ in groupby(seeds))
         return self[name]
 

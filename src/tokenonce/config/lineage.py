@@ -4,7 +4,7 @@ import graphlib
 from collections.abc import Mapping
 from typing import Literal
 
-from tokenonce.config.base import Invalid
+from tokenonce.config.base import Invalid, Json, typed_name
 from tokenonce.config.dataset import Dataset
 from tokenonce.config.errors import some, suggest
 from tokenonce.config.lora import Lora
@@ -104,6 +104,14 @@ def last_training(runs: Runs, name: str) -> Training | None:
     """The training that the run's model last had, which decides how it is validated."""
     parents = runs[name].model.parents
     return runs[name].train or (last_training(runs, parents[0]) if parents else None)
+
+
+def shown_training(runs: Runs, name: str) -> Json | None:
+    """A run's `train`, with the defaults that count for it, under the names that a config has."""
+    if not (training := runs[name].train):
+        return None
+    beta = {"beta": training.beta} if OBJECTIVES[objective_of(runs, name)].compares else {}
+    return {typed_name(setting): value for setting, value in (training.as_json() | beta).items()}
 
 
 def first_ancestor(runs: Runs, name: str) -> str:

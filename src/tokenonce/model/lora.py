@@ -99,10 +99,13 @@ def count_parameters(model: nn.Module) -> int:
 
 def lowerable(model: Any) -> set[Tensor]:
     """The frozen weights that autocast would lower at each use, so that holding them lowered changes no result."""
-    if not has_adapters(model):
-        return set()
+    return {weight for weight in multiplied(model) if not weight.requires_grad} if has_adapters(model) else set()
+
+
+def multiplied(model: Any) -> set[Tensor]:
+    """The weights of a transformers model that are used only in products, which autocast takes in its own type."""
     head = {model.get_output_embeddings().weight} - set(model.get_input_embeddings().parameters())
-    return {weight for weight in hidden_matrices(model) | head if not weight.requires_grad}
+    return hidden_matrices(model) | head
 
 
 def merged(

@@ -12,7 +12,7 @@ from torch.nn.parallel import DistributedDataParallel
 from tokenonce.config.sharding import shard_count, shard_dimension
 from tokenonce.config.training import Execution
 from tokenonce.model.layers import apply_execution, layers_of
-from tokenonce.model.lora import lowerable
+from tokenonce.model.lora import lowerable, multiplied
 from tokenonce.model.origin import Origin
 from tokenonce.model.outline import outline, replace_values
 from tokenonce.model.parts import spread
@@ -62,13 +62,15 @@ def place(
     trains: bool = True,
     isolates: bool = False,
     resumes: bool = False,
+    as_in_training: bool = False,
 ) -> Placed:
     """An origin's model on the ranks, in evaluation mode. All of them must ask.
 
     One that `trains` holds its weights in float32 and computes in `dtype`. One that is only scored holds them in
-    `dtype`, and if it is sharded, all ranks must call it equally often. One that `isolates` must keep packed documents
-    apart. One that `resumes` is left without values, for a checkpoint to give them, unless it has adapters: then a
-    checkpoint lacks the frozen weights, most of which are held in `dtype`.
+    `dtype`, and if it is sharded, all ranks must call it equally often. If it is scored `as_in_training`, it holds in
+    `dtype` only those that autocast would lower anyway. One that `isolates` must keep packed documents apart. One that
+    `resumes` is left without values, for a checkpoint to give them, unless it has adapters: then a checkpoint lacks the
+    frozen weights, most of which are held in `dtype`.
     """
     resumes = resumes and "lora" not in origin
     if resumes and "factory" in origin:
@@ -78,10 +80,13 @@ def place(
         model, weights = outline(store, origin, seed)
         scorer = scorer_of(model, origin)
         _probe(scorer, ranks, isolates)
+        lowered = lowerable(model)
         if not trains:
-            for weight in scorer.parameters():
-                weight.requires_grad_(False).data = weight.data.to(dtype if weight.is_floating_point() else None)
-        for frozen in lowerable(model):
+            scorer.requires_grad_(False)
+            lowered = {weight for weight in scorer.parameters() if weight.is_floating_point()}
+        if as_in_training:
+            lowered = set() if scorer.own_code else multiplied(model)
+        for frozen in lowered:
             frozen.data = frozen.data.to(dtype)
         apply_execution(scorer, execution, ranks.device)
         if is_sharded(execution, ranks):

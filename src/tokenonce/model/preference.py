@@ -30,12 +30,5 @@ def token_losses(hidden: Tensor, head: nn.Linear, targets: Tensor) -> Tensor:
     return torch.cat([checkpoint(_losses, *chunk, head.weight, head.bias, use_reentrant=False) for chunk in chunks])
 
 
-def stop_dropout(model: nn.Module) -> None:
-    """The reference had none, so any would count as a reward. Layers stay in training mode, for their checkpoints."""
-    for module in model.modules():
-        if isinstance(module, nn.Dropout) or hasattr(module, "is_causal"):
-            module.training = False
-
-
 def _losses(hidden: Tensor, targets: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
     return functional.cross_entropy(functional.linear(hidden, weight, bias).float(), targets, reduction="none")

@@ -78,10 +78,8 @@ class Scorer(nn.Module):
         self.from_hidden = all(self._passes_on(head, ids, width) for width in (head.out_features, hidden_width))
 
     def train(self, mode: bool = True) -> "Scorer":
-        super().train(mode)
-        if self.objective.compares:
-            preference.stop_dropout(self.model)
-        return self
+        """Pairs are learnt without dropout or other noise: the reference had none, so it would count as a reward."""
+        return super().train(mode and not self.objective.compares)
 
     def forward(
         self,

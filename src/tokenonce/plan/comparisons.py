@@ -4,11 +4,15 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
+from tokenonce.config.lineage import last_training
 from tokenonce.plan.planner import Planner, once
 from tokenonce.plan.runs.facts import held_out_key
+from tokenonce.plan.runs.gate import data_of
+from tokenonce.plan.runs.reference import has_reference, reference_keys
 from tokenonce.plan.runs.views import curve, finished_run
 from tokenonce.plan.steps import Subject
 from tokenonce.plan.views import show
+from tokenonce.store.keys import make_key
 
 if TYPE_CHECKING:
     from tokenonce.stages.publish.views import ComparedRun, ComparisonView, VariantView
@@ -37,7 +41,7 @@ def _compared(plan: Planner, name: str, seed: str) -> ComparedRun | None:
     facts, points = finished_run(plan, name), curve(plan, name)
     if facts is None or points is None:
         return None
-    return {
+    compared: ComparedRun = {
         "name": name,
         "seed": seed,
         "tokenizer": facts["tokenizer"],
@@ -47,3 +51,9 @@ def _compared(plan: Planner, name: str, seed: str) -> ComparedRun | None:
         "metrics": facts["metrics"],
         "curve": points,
     }
+    data, training = data_of(plan, name), last_training(plan.config.runs, name)
+    if data and any("chat" in shard for shard in data.record["shards"]):
+        compared["of_conversations"] = True
+    if training and has_reference(plan, name):
+        compared["rewards"] = make_key("rewards", training.beta, reference_keys(plan, name))
+    return compared

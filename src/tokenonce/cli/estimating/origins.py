@@ -12,7 +12,7 @@ from tokenonce.job.job import Job
 from tokenonce.model.origin import Origin
 from tokenonce.plan.data import folders
 from tokenonce.plan.data.code import user_function
-from tokenonce.plan.data.tokenizers import tokenizer
+from tokenonce.plan.data.tokenizers import as_it_comes
 from tokenonce.plan.planner import Planner
 from tokenonce.plan.runs import models
 from tokenonce.plan.steps import Subject
@@ -60,7 +60,7 @@ class Origins:
         named = config.datasets[str(dataset_of(config.runs, name))].tokenizer
         if training := config.tokenizers[named].train:
             return training.vocab_size
-        return (tokenizer(self.plan, named) or self._fetched(lambda plan: tokenizer(plan, named)))["vocab_size"]
+        return (as_it_comes(self.plan, named) or self._fetched(lambda plan: as_it_comes(plan, named)))["vocab_size"]
 
     def _fetched(self, ask: Callable[[Planner], R | None]) -> R:
         """What a planner answers once the downloads that it asks for are done."""

@@ -33,9 +33,9 @@ TRAINING_RATE = 700_000  # bytes of the sample each second, as measured on one c
 def tokenizer(plan: Planner, name: str) -> TokenizerRecord | None:
     subject, spec = Subject("tokenizer", name), plan.config.tokenizers[name]
     if spec.chat_template is None:
-        return _as_it_comes(plan, name)
+        return as_it_comes(plan, name)
     template = _read_template(subject, spec.chat_template)
-    if (own := _as_it_comes(plan, name)) is None:
+    if (own := as_it_comes(plan, name)) is None:
         return None
     key = make_key("with chat template", own["key"], files_key(own["files"]), template)
     if not (record := plan.finished("tokenizer", key)):
@@ -57,7 +57,8 @@ def _read_template(subject: Subject, path: str) -> str:
         raise UserError(f"{subject}: {error}") from None
 
 
-def _as_it_comes(plan: Planner, name: str) -> TokenizerRecord | None:
+def as_it_comes(plan: Planner, name: str) -> TokenizerRecord | None:
+    """Without the `chat_template` that the config may give it."""
     subject, spec = Subject("tokenizer", name), plan.config.tokenizers[name]
     if spec.train is None:
         found = tokenizer_from(plan, subject, spec)

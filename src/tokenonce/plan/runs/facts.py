@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from tokenonce.config.base import Json, typed_name
-from tokenonce.config.lineage import dataset_of, last_training, lora_of, objective_of
+from tokenonce.config.lineage import dataset_of, last_training, lora_of, objective_of, shown_training
 from tokenonce.config.run import Model
 from tokenonce.config.training import LATER_SETTINGS
 from tokenonce.plan.data.datasets import dataset
@@ -93,9 +93,7 @@ def describe(plan: Planner, name: str) -> Json:
     run, data, start = plan.config.runs[name], data_of(plan, name), starting_model(plan, name)
     said: Json = {"objective": objective_of(plan.config.runs, name), "model.type": run.model.type}
     said |= {f"model.config.{setting}": value for setting, value in run.model.config.items()}
-    said |= {
-        f"train.{typed_name(setting)}": value for setting, value in (run.train.as_json() if run.train else {}).items()
-    }
+    said |= {f"train.{setting}": value for setting, value in (shown_training(plan.config.runs, name) or {}).items()}
     if lora := lora_of(plan.config.runs, name):
         said |= {f"model.lora.{setting}": value for setting, value in lora.content().items()}
     if data:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Final
 
 from tokenonce import __version__
-from tokenonce.config.base import typed_name
+from tokenonce.config.lineage import shown_training
 from tokenonce.plan.data.code import INSTALLED
 from tokenonce.plan.described import shown_settings
 from tokenonce.plan.planner import Planner, once
@@ -126,7 +126,7 @@ def _show_settings(plan: Planner, name: str, facts: RunFacts) -> bool:
         "key": facts["key"],
         "model": run.model.keyed(),
         "objective": facts["objective"],
-        "train": run.train and {typed_name(field): value for field, value in run.train.as_json().items()},
+        "train": shown_training(config.runs, name),
         "dataset": data and {"name": facts["dataset"], "key": facts["dataset_key"], **shown_settings(data)},
         "sources": {source: shown_settings(config.sources[source]) for source in (data.all_sources if data else ())},
         "tokenizer": {"key": facts["tokenizer"], **(shown_settings(config.tokenizers[data.tokenizer]) if data else {})},

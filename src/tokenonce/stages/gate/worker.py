@@ -13,6 +13,7 @@ from tokenonce.data.dataset import stored_dataset
 from tokenonce.job.job import Job
 from tokenonce.job.stages import Worker
 from tokenonce.model.batches.mixture import open_mixture, write_table
+from tokenonce.model.batches.packs import pack_rule
 from tokenonce.model.origin import objective_in
 from tokenonce.stages.gate.conversations import check_conversations
 from tokenonce.stages.gate.data import check_data, check_small_files, check_tokenizer
@@ -48,7 +49,8 @@ def _check_run(job: Job, item: Item) -> None:
         pairs = objective_in(item["model"]).compares
         stretches = write_table(dataset, training, pairs)
         if stretches and "packs" in stretches:
-            facts["warnings"] = check_conversations(dataset, stretches["packs"], item["names"], training)
+            rule = pack_rule(training.sequence_length, training.packing, training.loss_on, pairs)
+            facts["warnings"] = check_conversations(dataset, stretches["packs"], item["names"], rule)
         mixture = open_mixture(dataset, item["weights"], training, stretches, pairs)
         facts |= {**check_data(dataset, mixture, item), "stretches": stretches}
         check_small_files(dataset)

@@ -159,6 +159,8 @@ class ComparedRun(TypedDict):
     tokenizer: str  # a key
     objective: ObjectiveName
     held_out: str | None  # a key of the text that it is validated on, and of how much of it is masked
+    of_conversations: NotRequired[bool]  # whether that has some, of which each run scores what it has room for
+    rewards: NotRequired[str]  # for pairs, a key of `beta` and the reference
     earlier_tokens: int
     metrics: Json
     curve: list[Point]

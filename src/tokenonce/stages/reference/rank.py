@@ -37,7 +37,8 @@ class _Rank:
         self._job, self._ranks, self._dataset = job, ranks, stored_dataset(job.store, settings["dataset"])
         self._layout = Layout(origin["tokenizer"], CAUSAL, settings["length"], "documents")
         self._precision = choose_precision(settings["precision"], ranks.device)
-        self._scorer = place(job.store, origin, execution, ranks, torch.float32, trains=False).scorer
+        dtype = DTYPES[self._precision]  # in float32, a model that LoRA has room for might not fit
+        self._scorer = place(job.store, origin, execution, ranks, dtype, trains=False, as_in_training=True).scorer
         self._together = 2 * settings["length"] if is_sharded(execution, ranks) else None  # which training has room for
 
     def score_shard(self, item: Item) -> None:

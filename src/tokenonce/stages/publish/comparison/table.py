@@ -83,12 +83,23 @@ def _why_not(metric: Metric, variant: VariantView, baseline: VariantView) -> str
             "its held-out text, or how much of that is masked, is not the baseline's. Give both the same "
             "`validation.sources` and `mask_probability`, or use a task"
         )
+    if metric.name == "preference_loss" and ours.get("rewards") != theirs.get("rewards"):
+        return "its `beta` or its reference is not the baseline's. `reward_accuracy` needs neither"
     if metric.name in PER_TOKEN and "harness" not in ours["metrics"][metric.task]:
         if ours["objective"] != theirs["objective"]:
             return "its objective is not the baseline's"
         if ours["tokenizer"] != theirs["tokenizer"]:
             return "its tokenizer is not the baseline's, and a loss counts tokens. `bits_per_byte` does not"
+    if metric.task == "validation" and ours.get("of_conversations") and _scored(ours) != _scored(theirs):
+        return (
+            "it was scored on other parts of the held-out conversations than the baseline. Give both the same "
+            "`sequence_length`, `loss_on` and chat template, or use a task"
+        )
     return None
+
+
+def _scored(run: ComparedRun) -> tuple[int | None, int | None]:
+    return run["metrics"]["validation"].get("tokens"), run["metrics"]["validation"].get("pairs")
 
 
 def _row(metric: Metric, variant: VariantView, baseline: VariantView) -> Row:
