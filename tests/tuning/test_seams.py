@@ -12,6 +12,7 @@ from tuning_kit import TEMPLATE, conversations, preference_run, tuning_run, turn
 
 from tokenonce.config.errors import UserError
 from tokenonce.model.scorer import Scorer
+from tokenonce.workflow.scores import _in_words
 
 
 def test_a_new_model_is_estimated_before_its_tokenizer_has_got_its_template(lab):
@@ -59,6 +60,8 @@ def test_only_losses_of_one_measure_are_compared_and_a_default_beta_is_shown(lab
     ]
     assert "'all' is left out of validation.loss" in (folder / "loss_on/notes.txt").read_text()
     assert lab.result("runs/dpo-beta=0.1/settings.json")["train"]["beta"] == 0.1
+    assert _in_words(lab.validation("dpo-beta=0.1"), with_precision=False).startswith("reward_accuracy 0.")
+    assert "Tokens an example: min" in lab.tokenonce("inspect", "pairs", "--configfile", "mine.yaml").output
 
 
 def test_held_out_conversations_that_cannot_be_scored_are_counted(lab):

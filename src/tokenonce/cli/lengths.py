@@ -35,9 +35,9 @@ def describe_lengths(chunks: Iterable[np.ndarray]) -> Json:
     }
 
 
-def format_lengths(described: Json) -> str:
+def format_lengths(described: Json, unit: str = "a document") -> str:
     figures = [f"{name} {value:,}" for name, value in described.items() if name not in ("documents", "histogram")]
-    lines = [f"Tokens a document: {', '.join(figures) or 'there is none'}"]
+    lines = [f"Tokens {unit}: {', '.join(figures) or 'there is none'}"]
     most = max((row["documents"] for row in described["histogram"]), default=0)
     for row in described["histogram"]:
         bar = "#" * -(-BAR_WIDTH * row["documents"] // most)

@@ -9,6 +9,7 @@ from tokenonce.workflow.result_files import ResultFiles
 
 MOST_ROWS = 30
 SHOWN = {"accuracy": ".3f", "accuracy_norm": ".3f", "loss": ".3f", "perplexity": ",.1f", "bits_per_byte": ".3f"}
+SHOWN |= {"reward_accuracy": ".3f", "reward_margin": ".3f", "preference_loss": ".3f"}
 
 
 def closing_lines(files: ResultFiles, current: list[Result]) -> list[str]:
@@ -41,5 +42,6 @@ def closing_lines(files: ResultFiles, current: list[Result]) -> list[str]:
 
 def _in_words(scores: Json, with_precision: bool) -> str:
     names = scores.get("higher_is_better") or filter(scores.__contains__, SHOWN)
-    said = ", ".join(f"{name} {scores[name]:{SHOWN.get(name, '.3f')}}" for name in names) or "see its members"
+    said = ", ".join(f"{name} {scores[name]:{SHOWN.get(name, '.3f')}}" for name in names)
+    said = said or ("nothing could be scored" if "sources" in scores else "see its members")
     return f"{said} ({scores.get('precision', 'fp32')})" if with_precision else said

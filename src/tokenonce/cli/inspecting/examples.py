@@ -39,7 +39,7 @@ def trained_text(amount: Json) -> str:
 def template_lines(chat: Json) -> list[str]:
     """What the chat template has made of a source's conversations."""
     counts = {
-        "turns of the assistant are trained": chat["turns"],
+        "turns of the assistant have a mask, in all that was tokenized": chat["turns"],
         "of them end in no stop token": chat["unstopped"],
         "of them lack the prompt of inference": chat["unprompted"],
         "examples have nothing to train": chat["empty"],

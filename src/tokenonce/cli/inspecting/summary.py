@@ -49,7 +49,10 @@ def summary_text(summary: Json, /) -> str:
     ]
     if any(source["dropped"] for source in summary["sources"]):
         lines.append("~ marks an estimate. --dropped [REASON] shows examples.")
-    lines += [format_lengths(summary["lengths"]), *map(score_text, summary["scores"])]
+    lines += [
+        format_lengths(summary["lengths"], "an example" if "examples" in summary["train"] else "a document"),
+        *map(score_text, summary["scores"]),
+    ]
     if summary["scores"]:
         lines.append("--score NAME shows examples, and --threshold tries another threshold.")
     return "\n".join(lines)

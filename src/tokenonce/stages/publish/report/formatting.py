@@ -25,7 +25,7 @@ def hours(seconds: float) -> str:
 
 
 def score(metric: str, value: float) -> str:
-    if metric.startswith("accuracy"):
+    if metric.startswith(("accuracy", "reward_accuracy")):
         return f"{value:.1%}"
     if metric == "perplexity":
         return f"{value:,.2f}" if value < 10**6 else f"{value:.2e}"
