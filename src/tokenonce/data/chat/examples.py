@@ -148,7 +148,8 @@ def _samples(messages: list[Json], tools: Tools, first: int) -> Iterator[tuple[s
     """A little of each text that a template should write, under the name for its kind."""
     for tool in (tools or ())[:1]:
         described = tool.get("function", tool)
-        yield "tools", str(described.get("name", "")) if isinstance(described, dict) else ""
+        if isinstance(described, dict):  # its name alone could be that of a call
+            yield "tools", _sample(str(described.get("description") or described.get("name", "")))
     for number, message in enumerate(messages):
         thought, _, content = (message["content"] or "").rpartition(CLOSE)
         if number >= first and (thought := message.get("reasoning_content") or thought):
