@@ -10,7 +10,7 @@ from tokenizers import AddedToken, Tokenizer
 
 from tokenonce.config.base import Json
 from tokenonce.data.chat.examples import Example
-from tokenonce.data.chat.markers import BREAK, Markers
+from tokenonce.data.chat.markers import BREAK, LONGEST_TOKEN, Markers
 from tokenonce.data.tokenizers.reference import Reference
 
 _OPTIONS = ("single_word", "lstrip", "rstrip", "normalized")
@@ -63,7 +63,7 @@ class ExactIds:
 
     def _widened(self, text: str, start: int, end: int) -> tuple[int, int]:
         """A span, with the whole of any control token that it cuts."""
-        for found in self._markers.control.finditer(text, max(start - 200, 0), end + 200):
+        for found in self._markers.control.finditer(text, max(start - LONGEST_TOKEN, 0), end + LONGEST_TOKEN):
             start = found.start() if found.start() < start < found.end() else start
             end = found.end() if found.start() < end < found.end() else end
         return start, end

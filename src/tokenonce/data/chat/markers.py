@@ -12,6 +12,7 @@ from tokenonce.data.tokenizers.definition import TOKEN_FLAGS, vocabulary_of
 # Put inside each control token that a message spells, and taken out once the template's own are found. Digits come
 # through every filter unchanged, and since the first occurs only once, two copies cannot overlap.
 BREAK = "9031741862505286147"
+LONGEST_TOKEN = 200  # characters
 
 
 class Markers:

@@ -1,10 +1,11 @@
 """Where an assistant's turn starts and stops in a template's text."""
 
+import re
 from functools import cached_property
 from typing import NamedTuple
 
 from tokenonce.config.base import Json
-from tokenonce.data.chat.markers import Markers
+from tokenonce.data.chat.markers import LONGEST_TOKEN, Markers
 from tokenonce.data.chat.template import (
     ANSWER,
     ANSWERED,
@@ -61,7 +62,8 @@ class Turns:
                 return text, Span(start, len(text), self._markers.added[following]["id"], is_prompted)
             return text, Span(start, len(text), None, is_prompted, is_ended=False)
         if not (stop and text.endswith(stop, start, end)):
-            stop = self._control_before(text, start, end)
+            # Where other turns have a stop token, this one's may be any added token, as GPT-OSS's after a call.
+            stop = _ending_token(self._markers.marker if stop else self._markers.control, text, start, end)
         return text, Span(start, end, self._markers.added[stop]["id"] if stop else None, is_prompted)
 
     def _start_in(self, text: str, before: list[Json], tools: Tools) -> int:
@@ -82,10 +84,6 @@ class Turns:
             thought = thought.lstrip().removeprefix(OPEN).removeprefix(gap)
             return thought + CLOSE + written.rpartition(CLOSE)[2]
         return f"{gap}{CLOSE}\n\n{written}" if self._completes else None
-
-    def _control_before(self, text: str, start: int, end: int) -> str:
-        found = self._markers.control.split(text[max(start, end - 200) : end])
-        return found[-2] if len(found) > 1 and not found[-1] else ""
 
     @cached_property
     def _lead(self) -> str:
@@ -125,6 +123,11 @@ class Turns:
         before, after = self._template.tried(*messages), self._template.tried(*messages, following)
         found = self._markers.marker.match(after, len(before)) if after.startswith(before) else None
         return found[0] if found else ""
+
+
+def _ending_token(tokens: re.Pattern[str], text: str, start: int, end: int) -> str:
+    near = tokens.finditer(text, max(start, end - LONGEST_TOKEN), end)
+    return next((found[0] for found in near if found.end() == end), "")
 
 
 def _shared(one: str, other: str) -> int:
