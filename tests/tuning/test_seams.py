@@ -83,3 +83,12 @@ def test_a_template_that_stops_a_turn_only_with_the_next_is_refused_with_the_cur
         lab.make(a=tuning_run())
     lab.config["tokenizers"]["base"]["complete_turns"] = True
     assert lab.make(until="train")
+
+
+def test_the_reference_can_be_forced_and_status_knows_an_edited_template(lab):
+    lab.config["tokenizers"]["base"]["chat_template"] = str(lab.write("own.jinja", TEMPLATE))
+    lab.make(a=preference_run(steps=1))
+    assert lab.make(force=["reference"]) == {"reference": 1}
+    lab.write("own.jinja", TEMPLATE + " ")
+    said = lab.tokenonce("status", "--configfile", "mine.yaml").output
+    assert "tokenizer `base`: chat_template" in said.partition("run `a`")[2]

@@ -5,12 +5,13 @@ from typing import TYPE_CHECKING, Any, cast
 
 from tokenonce.config.base import Json, typed_name
 from tokenonce.plan.data.sources import corpus
-from tokenonce.plan.data.tokenizers import correction, tokenizer
+from tokenonce.plan.data.tokenizers import correction, read_template, tokenizer
 from tokenonce.plan.planner import Planner
 from tokenonce.plan.results import PREPARED
 from tokenonce.plan.runs.facts import describe
 from tokenonce.plan.runs.weights import why_trained_again
 from tokenonce.plan.steps import Step, Subject
+from tokenonce.store.keys import make_key
 
 if TYPE_CHECKING:
     from tokenonce.stages.cut import worker as cut
@@ -99,7 +100,10 @@ def _description(plan: Planner, subject: Subject) -> Json:
         return {**_flatten(config.sources[name].as_json()), "shard_size": config.shard_size, CONTENT: content}
     if subject.kind == "tokenizer":
         settings, record = config.tokenizers[name].as_json(), tokenizer(plan, name)
-        return {**_flatten(settings.pop("train") or settings), CONTENT: record and record["content"]}
+        chat: Json = {key: settings[key] for key in ("chat_template", "complete_turns") if key in settings}
+        if path := chat.get("chat_template"):  # its text is no part of a tokenizer's content
+            chat["chat_template"] = f"{path} ({make_key('template', read_template(subject, path))[:8]})"
+        return {**_flatten(settings.pop("train") or settings), **chat, CONTENT: record and record["content"]}
     if subject.kind == "dataset":
         settings = config.datasets[name].as_json()
         weights = settings["sources"]

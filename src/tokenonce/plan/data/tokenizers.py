@@ -34,7 +34,7 @@ def tokenizer(plan: Planner, name: str) -> TokenizerRecord | None:
     subject, spec = Subject("tokenizer", name), plan.config.tokenizers[name]
     if spec.chat_template is None:
         return as_it_comes(plan, name)
-    template = _read_template(subject, spec.chat_template)
+    template = read_template(subject, spec.chat_template)
     if (own := as_it_comes(plan, name)) is None:
         return None
     key = make_key("with chat template", own["key"], files_key(own["files"]), template)
@@ -44,7 +44,7 @@ def tokenizer(plan: Planner, name: str) -> TokenizerRecord | None:
     return record
 
 
-def _read_template(subject: Subject, path: str) -> str:
+def read_template(subject: Subject, path: str) -> str:
     if not os.path.isfile(path):
         raise UserError(f"{subject}: there is no file {os.path.abspath(path)}. Correct `chat_template`.")
     if not 0 < os.path.getsize(path) <= MOST_TEMPLATE_BYTES or path.endswith(".json"):

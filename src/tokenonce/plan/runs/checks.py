@@ -5,6 +5,7 @@ from tokenonce.config.lineage import lora_of, starts_from
 from tokenonce.plan.planner import Planner, once
 from tokenonce.plan.runs.checksums import checksum_keys, has_checksums
 from tokenonce.plan.runs.gate import gate
+from tokenonce.plan.runs.reference import awaits_forced_reference
 from tokenonce.plan.runs.scores import may_score
 from tokenonce.plan.runs.weights import finished_model
 from tokenonce.plan.steps import Subject
@@ -26,7 +27,8 @@ def passes_checks(plan: Planner, name: str, with_tasks: bool) -> bool:
     # Only after the gate, so that no refusal waits for a large dataset to be read.
     has_data = trained or not (run.train and record) or has_checksums(plan, name, record.get("stretches"))
     has_tasks = not with_tasks or may_score(plan, name, gated)
-    return gated and has_data and has_tasks and all(parents)
+    awaits = trained and awaits_forced_reference(plan, name)
+    return gated and has_data and has_tasks and all(parents) and not awaits
 
 
 def may_train(plan: Planner, name: str) -> bool:

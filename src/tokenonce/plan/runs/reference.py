@@ -64,6 +64,14 @@ def reference_files(plan: Planner, name: str) -> list[StoredFile] | None:
     return None
 
 
+def awaits_forced_reference(plan: Planner, name: str) -> bool:
+    """Ask for what `-R reference` wants of a run that is trained, as long as the store has its starting model."""
+    if not (has_reference(plan, name) and any(plan.forced("reference", k) for k in reference_keys(plan, name) or ())):
+        return False
+    start = starting_model(plan, reference_owner(plan.config.runs, name))
+    return bool(start and start.is_stored) and reference_files(plan, name) is None
+
+
 def _origin(plan: Planner, name: str) -> Origin | None:
     start = starting_model(plan, reference_owner(plan.config.runs, name))
     if start is None:
