@@ -12,6 +12,7 @@ from tuning_kit import TEMPLATE, conversations, preference_run, tuning_run, turn
 
 from tokenonce.config.errors import UserError
 from tokenonce.model.scorer import Scorer
+from tokenonce.plan.report import report_view
 from tokenonce.workflow.scores import _in_words
 
 
@@ -92,3 +93,12 @@ def test_the_reference_can_be_forced_and_status_knows_an_edited_template(lab):
     lab.write("own.jinja", TEMPLATE + " ")
     said = lab.tokenonce("status", "--configfile", "mine.yaml").output
     assert "tokenizer `base`: chat_template" in said.partition("run `a`")[2]
+
+
+def test_the_reports_costs_count_the_reference_and_the_snapshots_whatever_else_is_asked_for(lab):
+    lab.config["runs"] = {"a": preference_run(steps=2) | {"snapshots": {"at": [1]}}}
+    lab.settle()
+    with lab.inside():
+        work = report_view(lab.plan())["work"]
+    counts = {kind: sum(sums[0] for sums in work[kind].values()) for kind in ("reference", "run")}
+    assert counts == {"reference": len(lab.made("reference")), "run": 2}

@@ -22,7 +22,7 @@ from tokenonce.plan.described import shown_settings
 from tokenonce.plan.planner import Planner, once
 from tokenonce.plan.runs.facts import held_out_key
 from tokenonce.plan.runs.orders import run_order
-from tokenonce.plan.runs.views import finished_run
+from tokenonce.plan.runs.views import curve, finished_run
 from tokenonce.plan.steps import Subject
 from tokenonce.plan.views import show
 
@@ -69,6 +69,9 @@ def report_view(plan: Planner) -> ReportView | None:
     sources, tokenizers = _of_all(plan, _source, config.sources), _of_all(plan, _tokenizer, config.tokenizers)
     datasets, tasks = _of_all(plan, _dataset, config.datasets), _of_all(plan, _task, config.tasks)
     if runs is None or sources is None or tokenizers is None or datasets is None or tasks is None:
+        return None
+    # Snapshots count in the costs, whether or not this planner was asked for them.
+    if None in [curve(plan, name) for name, run in config.runs.items() if run.snapshots]:
         return None
     if (comparisons := _of_all(plan, comparison_view, config.comparisons)) is None:
         return None

@@ -32,7 +32,8 @@ def reference_keys(plan: Planner, name: str) -> list[str] | None:
     model = make_key("reference model", models.content(origin), training.sequence_length, training.precision)
     keys = [make_key("reference", model, files_key(shard["files"])) for shard in data.record["shards"]]
     for key in keys:
-        plan.used.setdefault(("reference", key), {})
+        if not plan.record("reference", key):  # one that is there counts in the report's costs
+            plan.used.setdefault(("reference", key), {})
     return keys
 
 
