@@ -20,7 +20,7 @@ from tokenonce.job.job import Job
 from tokenonce.model.batches.held_out import validation_rows
 from tokenonce.model.batches.mixture import open_mixture
 from tokenonce.model.batches.rows import Layout, training_layout
-from tokenonce.model.batches.sequences import write_stretches
+from tokenonce.model.batches.stretches import write_stretches
 from tokenonce.stages.assemble import worker as assemble
 from tokenonce.stages.train.feed import shares
 from tokenonce.store import Store, checksums

@@ -7,7 +7,7 @@ from torch.nn import functional
 from tokenonce.config.errors import UserError
 from tokenonce.config.objective import MASKED
 from tokenonce.model import loss
-from tokenonce.model.batches.rows import UNSCORED, Layout
+from tokenonce.model.batches.rows import UNSCORED, Layout, Row
 from tokenonce.model.build import build
 from tokenonce.model.probe import check_isolation
 from tokenonce.model.scorer import as_tensors, load_scorer
@@ -67,7 +67,7 @@ def test_a_packed_documents_loss_equals_its_loss_alone(store, kind):
     scorer, texts = load_scorer(store, origin(kind)), documents(7, 10, 5)
     alone = Layout(TOKENIZER, scorer.objective, 24, "documents", 0.5)
     rows = [alone.row(ids, 0) for ids in texts]
-    joined = type(rows[0])(*map(np.concatenate, zip(*rows, strict=True)))
+    joined = Row(np.concatenate([row.ids for row in rows]), np.concatenate([row.targets for row in rows]))
 
     def losses(packing, row):
         batch = Layout(TOKENIZER, scorer.objective, 24, packing).batch([row])

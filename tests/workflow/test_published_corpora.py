@@ -79,7 +79,7 @@ def test_fineweb_edu(hub, prepare):
     }
     hub.publish("HuggingFaceFW/fineweb-edu", files)
     assert together(prepare("fineweb-edu")) == ids(FIRST, SECOND)
-    assert together(prepare("fineweb-edu", ("# where:", "where:"))) == ids(SECOND)
+    assert together(prepare("fineweb-edu", ("# where:", "validation: 0\n    where:"))) == ids(SECOND)
     assert together(prepare("fineweb-edu", ("subset: sample-10BT", ""))) == ids(UNWANTED)
 
 

@@ -102,7 +102,7 @@ class Run:
         return {name: file for name, file in self.store.record("run", self.key)["files"].items() if name != "log.jsonl"}
 
     def folder(self):
-        return self.store.path(self.files()["config.json"]).parent
+        return self.store.path(self.files()["model.safetensors"]).parent
 
     def figures(self):
         lines = map(json.loads, (self.store.root / "runs" / self.key / "log.jsonl").read_text().splitlines())
