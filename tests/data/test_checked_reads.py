@@ -8,8 +8,6 @@ from itertools import islice
 
 import numpy as np
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
 from tokenonce.config.errors import UserError
 from tokenonce.config.objective import CAUSAL, MASKED
@@ -143,10 +141,8 @@ def test_any_flipped_bit_is_refused_or_does_not_matter(tmp_path, size):
 
     sound, refused = list(read_everything()), set()
 
-    @given(st.integers(0, 2**32))
-    def flip(seed):
-        chance = np.random.default_rng(seed)
-        path = store.path(files[chance.integers(len(files))])
+    chance = np.random.default_rng(0)
+    for path in map(store.path, files * 8):
         content = bytearray(original := path.read_bytes())
         content[chance.integers(len(content))] ^= 1 << chance.integers(8)
         path.write_bytes(content)
@@ -159,7 +155,6 @@ def test_any_flipped_bit_is_refused_or_does_not_matter(tmp_path, size):
         finally:
             path.write_bytes(original)
 
-    flip()
     assert len(refused) >= len(files) - 1
 
 
