@@ -21,7 +21,7 @@ MARKED = (
     "{% else %}{{ m.content }}<|im_end|>{% endif %}{% endfor %}"
     "{% if add_generation_prompt %}{{ '\n<|im_start|>assistant\n' }}{% endif %}"
 )
-LENGTH, STEPS, COUNT = 512, 3, 4
+LENGTH, STEPS, COUNT = 320, 2, 3
 TRAIN = {"steps": STEPS, "sequence_length": LENGTH, "warmup": 0, "schedule": "constant", "weight_decay": 0}
 LORA = {"rank": 4, "alpha": 8, "targets": ["q_proj", "v_proj"]}
 
