@@ -118,10 +118,14 @@ class Dataset:
         """In one source, or in any."""
         return any("chat" in about and source in (None, about["source"]) for about in self.shards)
 
+    def example_rows(self, shard: int) -> np.ndarray:
+        """The EXAMPLE_ROWs of a shard of conversations, whatever has become of its documents."""
+        about = self.shards[shard]
+        return self.arrays.rows(about["files"]["examples"], EXAMPLE_ROW, 0, about["chat"]["examples"])
+
     def examples(self, shard: int, split: str | None = None) -> Examples:
         """Those of the documents that a shard of conversations has in a split."""
-        about = self.shards[shard]
-        table = self.arrays.rows(about["files"]["examples"], EXAMPLE_ROW, 0, about["chat"]["examples"])
+        table = self.example_rows(shard)
         numbers = np.flatnonzero(np.isin(table["row"], self.bounds(shard, split)[0]))
         bounds = np.concatenate([[0], table["end"].astype(np.int64)])
         return Examples(numbers, bounds[numbers], bounds[numbers + 1], table["prompt"][numbers].astype(np.int64))

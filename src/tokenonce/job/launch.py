@@ -1,6 +1,7 @@
 """Starting a rank for each of this machine's GPUs, where there is no Slurm to do it."""
 
 import ctypes
+import importlib
 import os
 import signal
 import socket
@@ -26,8 +27,10 @@ def is_rank() -> bool:
     return "TOKENONCE_DEVICE" in os.environ
 
 
-def launching_worker(job: Job, stage: str, device: str, ranks: int, memory_cure: str) -> Worker:
-    """For a stage whose ranks go through all of the job's items by themselves."""
+def worker_on_ranks(job: Job, stage: str, device: str, ranks: int, memory_cure: str) -> Worker:
+    """For a stage whose ranks each go through all items, with the `open_rank` of its module `rank`."""
+    if is_rank() or ranks == 1:  # a process that only starts ranks is spared that module, and transformers with it
+        return importlib.import_module(f"tokenonce.stages.{stage}.rank").open_rank(job)
 
     @cache
     def run_all() -> None:

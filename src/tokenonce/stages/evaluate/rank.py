@@ -6,6 +6,7 @@ from functools import cached_property
 
 from tokenonce.job.job import Job
 from tokenonce.job.savepoint import Savepoint
+from tokenonce.job.stages import Worker
 from tokenonce.model.device import device_name, explaining_memory
 from tokenonce.model.ranks import JOINING_SECONDS, joined
 from tokenonce.stages.evaluate.items import Item
@@ -18,6 +19,10 @@ LESS_MEMORY = (
     "Set `model` or `memory_per_gpu` under `gpu` in the cluster file, so that a model that needs it is divided among "
     "the GPUs of its run's `resources`, and give the run enough of them."
 )
+
+
+def open_rank(job: Job) -> Worker:
+    return Rank(job).score
 
 
 class Rank:

@@ -8,7 +8,7 @@ import torch
 from tokenonce.config.kernels import for_any_device
 from tokenonce.config.objective import CAUSAL
 from tokenonce.config.training import Execution
-from tokenonce.data.dataset import EXAMPLE_ROW, stored_dataset
+from tokenonce.data.dataset import stored_dataset
 from tokenonce.data.scores import write_scores
 from tokenonce.job.job import Job
 from tokenonce.job.stages import Worker
@@ -44,8 +44,7 @@ class _Rank:
     def score_shard(self, item: Item) -> None:
         """All of its examples, so that any selection from it can use them."""
         job, ranks, dataset, shard, began = self._job, self._ranks, self._dataset, item["shard"], time.monotonic()
-        about = dataset.shards[shard]
-        table = dataset.arrays.rows(about["files"]["examples"], EXAMPLE_ROW, 0, about["chat"]["examples"])
+        table = dataset.example_rows(shard)
         bounds = np.concatenate([[0], table["end"].astype(np.int64)])
         sizes = np.minimum(np.diff(bounds), self._layout.length)
         sizes[np.repeat((table["prompt"] >= sizes).reshape(-1, 2).any(1), 2)] = 0  # such a pair is never trained on

@@ -1,7 +1,7 @@
 """The job `reference`, which starts a rank for each GPU where Slurm has not."""
 
 from tokenonce.job.job import Job
-from tokenonce.job.launch import is_rank, launching_worker
+from tokenonce.job.launch import worker_on_ranks
 from tokenonce.job.stages import Worker
 from tokenonce.model.device import local_ranks
 from tokenonce.stages.reference.items import Settings
@@ -10,8 +10,4 @@ from tokenonce.stages.reference.items import Settings
 def open_worker(job: Job) -> Worker:
     settings: Settings = job.settings
     device, ranks = local_ranks(settings["gpus_per_node"])
-    if is_rank() or ranks == 1:
-        from tokenonce.stages.reference.rank import open_rank  # a process that only starts ranks needs no transformers
-
-        return open_rank(job)
-    return launching_worker(job, "reference", device, ranks, "lower `sequence_length`")
+    return worker_on_ranks(job, "reference", device, ranks, "lower `sequence_length`")
